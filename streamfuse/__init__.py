@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamfuse.analysis.theory.api import predict
     from streamfuse.batch.build import make_batch
+    from streamfuse.connectors.files.faiss import faiss_shortlists
     from streamfuse.errors import InputError, PluginError, SettingsError, StreamfuseError
-    from streamfuse.formats.faiss import faiss_shortlists
     from streamfuse.plugin.alert import Alert
+    from streamfuse.runtime.scorer import Scorer
     from streamfuse.scoring.normalize import normalize
     from streamfuse.service.client import Client
-    from streamfuse.stream.scorer import Scorer
 
 __all__ = [
     "Alert",
@@ -33,10 +33,10 @@ _HOMES = {
     "Client": "service.client",
     "InputError": "errors",
     "PluginError": "errors",
-    "Scorer": "stream.scorer",
+    "Scorer": "runtime.scorer",
     "SettingsError": "errors",
     "StreamfuseError": "errors",
-    "faiss_shortlists": "formats.faiss",
+    "faiss_shortlists": "connectors.files.faiss",
     "make_batch": "batch.build",
     "normalize": "scoring.normalize",
     "predict": "analysis.theory.api",

@@ -13,10 +13,10 @@ from streamfuse.analysis.training.labelled import Mates
 from streamfuse.batch.validate import check_batch, probe_columns
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.plugin import Alert, State
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.pipeline import Pipeline
 from streamfuse.scoring.plan import MatcherPlan, Plan
 from streamfuse.scoring.score import score
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.pipeline import Pipeline
 
 MAX_BYTES = 2**28
 # A shorter input is repeated, so that a fault has time to be named and its matcher to return.

@@ -12,7 +12,7 @@ from streamfuse.errors import SettingsError
 if TYPE_CHECKING:
     from streamfuse.analysis.evaluation.scoreset import ScoreSet
     from streamfuse.analysis.metrics.costs import Costs
-    from streamfuse.formats.source import Source
+    from streamfuse.connectors.files.source import Source
     from streamfuse.plugin.registry import Registry
     from streamfuse.scoring.settings import Settings
 

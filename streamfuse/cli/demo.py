@@ -25,7 +25,7 @@ def demo(
         return
 
     from streamfuse.cli.demo_story import NAMES, SIMULATION, tell
-    from streamfuse.stream.pipeline import Pipeline
+    from streamfuse.runtime.pipeline import Pipeline
 
     where = f"on {workers} Ray actor{'s' * (workers > 1)}" if workers else "in this process"
     console().print(

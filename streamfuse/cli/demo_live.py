@@ -16,11 +16,11 @@ from streamfuse.cli.display import console
 from streamfuse.cli.engines import open_engine
 from streamfuse.cli.options import ScoringOptions
 from streamfuse.cli.serve import show_alerts
+from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access, Address
 from streamfuse.service.limits import Limits
 from streamfuse.service.server import check_access, serving
 from streamfuse.service.warming import warm_up
-from streamfuse.stream.store import Store
 
 SIMULATION = Simulation()
 FAULTS = (("shuffled", "iris"), ("silent", "voice"), ("reversed", "face"), ("stuck", "finger"))

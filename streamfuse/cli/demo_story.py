@@ -10,8 +10,8 @@ from streamfuse.analysis.faults import Fault, shift_labels
 from streamfuse.analysis.simulate import Simulation
 from streamfuse.cli.display import console, show_alert
 from streamfuse.cli.run_table import show_summary
+from streamfuse.runtime.pipeline import Pipeline, Step
 from streamfuse.scoring.score import score
-from streamfuse.stream.pipeline import Pipeline, Step
 
 SIMULATION = Simulation()
 NAMES = tuple(matcher.name for matcher in SIMULATION.matchers)

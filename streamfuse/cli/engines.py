@@ -6,8 +6,8 @@ from typer import Option
 
 if TYPE_CHECKING:
     from streamfuse.plugin.registry import Registry
+    from streamfuse.runtime.engine import Engine
     from streamfuse.scoring.plan import Plan
-    from streamfuse.stream.engine import Engine
 
 Workers = Annotated[
     int,
@@ -26,7 +26,7 @@ Address = Annotated[
 def open_engine(plan: "Plan", registry: "Registry", workers: int, address: str | None) -> "Engine":
     """The caller closes it."""
     if not workers and address is None:
-        from streamfuse.stream.engine import LocalEngine
+        from streamfuse.runtime.engine import LocalEngine
 
         return LocalEngine(plan)
 

@@ -14,7 +14,7 @@ from streamfuse.errors import SettingsError
 
 if TYPE_CHECKING:
     from streamfuse.analysis.evaluation.measure import Criteria
-    from streamfuse.formats.source import Source
+    from streamfuse.connectors.files.source import Source
     from streamfuse.plugin.registry import Registry
 
 MAX_RANK = 10_000

@@ -13,7 +13,7 @@ from streamfuse.errors import InputError
 
 if TYPE_CHECKING:
     from streamfuse.plugin import Alert
-    from streamfuse.stream.store import Archive
+    from streamfuse.runtime.store import StoreReader
 
 
 def explain(
@@ -24,9 +24,9 @@ def explain(
     """Show why a probe got its answer, matcher by matcher."""
     from pydantic_core import to_jsonable_python
 
-    from streamfuse.stream.store import Archive
+    from streamfuse.runtime.store import StoreReader
 
-    with closing(Archive.read(directory)) as archive:
+    with closing(StoreReader.read(directory)) as archive:
         rows = archive.with_late_labels(archive.search(probe_id)).to_pylist()
         if not rows:
             raise InputError(f"{directory} holds no probe {probe_id!r}.")
@@ -46,7 +46,7 @@ def explain(
         _show(*answer)
 
 
-def _open_alerts(archive: "Archive", sequence: int) -> list["Alert"]:
+def _open_alerts(archive: "StoreReader", sequence: int) -> list["Alert"]:
     earlier = (stored.alert for stored in archive.alerts() if stored.alert.sequence < sequence)
     latest = {(alert.rule, alert.matcher): alert for alert in earlier}
     return [alert for alert in latest.values() if alert.state == "firing"]

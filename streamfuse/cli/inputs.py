@@ -10,7 +10,7 @@ from typer import Argument, Option
 from streamfuse.cli.options import METHOD
 
 if TYPE_CHECKING:
-    from streamfuse.formats.source import Source
+    from streamfuse.connectors.files.source import Source
     from streamfuse.plugin.registry import Registry
     from streamfuse.scoring.settings import Settings
 
@@ -46,7 +46,7 @@ class InputOptions:
     def open(
         self, registry: "Registry", settings: "Settings | None" = None, searches: bool = False
     ) -> "Source":
-        from streamfuse.formats.source import open_source
+        from streamfuse.connectors.files.source import open_source
 
         return open_source(
             self.inputs,

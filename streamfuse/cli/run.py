@@ -17,7 +17,7 @@ from streamfuse.errors import StorageError
 
 if TYPE_CHECKING:
     from streamfuse.plugin import Alert
-    from streamfuse.stream.store import Store
+    from streamfuse.runtime.store import Store
 
 ALERT_STATUS = 3
 
@@ -41,11 +41,11 @@ def run(
     json: Json = False,
 ) -> None:
     """Fuse score files, and watch their matchers."""
-    from streamfuse.formats.trec import write_trec
-    from streamfuse.stream.pipeline import Pipeline
-    from streamfuse.stream.replay import replay
-    from streamfuse.stream.store import Store
-    from streamfuse.stream.store.output import run_output
+    from streamfuse.connectors.files.trec import write_trec
+    from streamfuse.runtime.pipeline import Pipeline
+    from streamfuse.runtime.replay import replay
+    from streamfuse.runtime.store import Store
+    from streamfuse.runtime.store.output import run_output
 
     if trec:
         _check_trec(trec, inputs, out, overwrite)

@@ -20,9 +20,9 @@ from streamfuse.cli.options import METHOD, ScoringOptions
 from streamfuse.errors import SettingsError, StreamfuseError
 
 if TYPE_CHECKING:
+    from streamfuse.runtime.pipeline import Step
     from streamfuse.service.access import Access
     from streamfuse.service.server import Server
-    from streamfuse.stream.pipeline import Step
 
 TokenFile = Annotated[
     Path | None,
@@ -104,10 +104,10 @@ def serve(
         signal.signal(number, stop)
 
     from streamfuse.plugin import Notifier
+    from streamfuse.runtime.store import Store
     from streamfuse.service.limits import Limits
     from streamfuse.service.server import check_access, serving
     from streamfuse.service.warming import warm_up
-    from streamfuse.stream.store import Store
 
     plan, access = scoring.plan([name.strip() for name in matchers.split(",")]), network.access()
     notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]

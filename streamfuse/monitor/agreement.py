@@ -6,7 +6,7 @@ import numpy as np
 
 from streamfuse.arrays import Ints, Keys, frozen
 from streamfuse.plugin import Evidence, State
-from streamfuse.scoring.compiled import kernel
+from streamfuse.scoring.kernels.compiled import kernel
 
 
 def start(matchers: int) -> State:

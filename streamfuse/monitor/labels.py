@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.plugin import Labels
-from streamfuse.scoring.ids import id_keys
+from streamfuse.scoring.kernels.ids import id_keys
 
 
 def late_labels(results: pa.RecordBatch, truth: pa.Array, latest: int) -> Labels:

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamfuse.arrays import Floats, Ints
 from streamfuse.plugin import State
-from streamfuse.scoring.ids import scrambled
+from streamfuse.scoring.kernels.ids import scrambled
 
 SIZE = 1024
 QUANTILES = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}

@@ -8,11 +8,11 @@ import numpy as np
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Refs, frozen
 from streamfuse.plugin import Rows
 from streamfuse.scoring.columns import Columns
-from streamfuse.scoring.compiled import choose, kernel
-from streamfuse.scoring.ids import NO_REF
-from streamfuse.scoring.lanes import prefetch
-from streamfuse.scoring.scan import Reading, Scan, is_valid, scan
-from streamfuse.scoring.union import Union, unite
+from streamfuse.scoring.kernels.compiled import choose, kernel
+from streamfuse.scoring.kernels.ids import NO_REF
+from streamfuse.scoring.kernels.scan import Reading, Scan, is_valid, scan
+from streamfuse.scoring.kernels.simd import prefetch
+from streamfuse.scoring.kernels.union import Union, unite
 
 # Scores worked on at once. It bounds memory; fewer would spend more time in Python than they save in cache.
 BLOCK_CELLS = 2**20
@@ -41,7 +41,7 @@ class Block:
     def candidates(self, probes: Ints, extra: Refs) -> Refs:
         """The shortlists' slots, then `extra` gallery refs with repeats blanked out."""
         refs = np.concatenate([self.union.refs[probes], extra], axis=1)
-        _blank_repeats(refs, np.zeros(self.columns.roster.size + 1, np.int32))
+        _blank_repeats(refs, np.zeros(self.columns.index.size + 1, np.int32))
         return refs
 
     def scores(self, probes: Ints, candidates: Refs) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from streamfuse.arrays import Bools, Floats, frozen
 from streamfuse.plugin import Ballot, Fuser, Normalizer, Rows
 from streamfuse.plugin.method import Method, blamed, fault
-from streamfuse.scoring.compiled import choose, kernel
+from streamfuse.scoring.kernels.compiled import choose, kernel
 
 LARGEST = float(np.finfo(np.float64).max)
 

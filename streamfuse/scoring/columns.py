@@ -9,11 +9,11 @@ import pyarrow as pa
 from streamfuse.arrays import AnyArray, Bools, Ints
 from streamfuse.batch import views
 from streamfuse.batch.schema import LATE_COLUMN, SCORE_LIMIT, is_shortlist
-from streamfuse.scoring.ids import IdPool
+from streamfuse.scoring.gallery_index import Gallery, GalleryIndex, index_of
+from streamfuse.scoring.kernels.ids import IdPool
+from streamfuse.scoring.kernels.scan import Reading
+from streamfuse.scoring.kernels.union import Entries
 from streamfuse.scoring.plan import MatcherPlan, Plan
-from streamfuse.scoring.roster import Gallery, Roster, roster_of
-from streamfuse.scoring.scan import Reading
-from streamfuse.scoring.union import Entries
 
 
 class Dense(NamedTuple):
@@ -30,7 +30,7 @@ class Columns:
     listed: dict[int, Entries]
     late: Bools  # matchers x probes
     absent: Bools  # matchers x probes: late or null
-    roster: Roster
+    index: GalleryIndex
     pool: IdPool
 
     @property
@@ -41,7 +41,7 @@ class Columns:
 
 def open_columns(batch: pa.RecordBatch, plan: Plan) -> Columns:
     schema = batch.schema
-    roster, present = roster_of(schema), set(schema.names)
+    index, present = index_of(schema), set(schema.names)
     late = np.zeros((len(plan.matchers), len(batch)), bool)
     if LATE_COLUMN in present:
         bits = batch[LATE_COLUMN].fill_null(0).to_numpy()
@@ -50,20 +50,20 @@ def open_columns(batch: pa.RecordBatch, plan: Plan) -> Columns:
     absent = late.copy()
     dense: dict[int, Dense] = {}
     listed: dict[int, Entries] = {}
-    next_ref = roster.size
+    next_ref = index.size
     for number, matcher in enumerate(plan.matchers):
         if matcher.name not in present:
             continue
         column = batch[matcher.name]
         absent[number] |= views.null_cells(column)
-        if matcher.name in roster.galleries:
-            dense[number] = _dense(column, roster.galleries[matcher.name], _reading(matcher, column))
+        if matcher.name in index.galleries:
+            dense[number] = _dense(column, index.galleries[matcher.name], _reading(matcher, column))
         elif is_shortlist(column.type):
             lists = views.shortlists(column)
             listed[number] = Entries(lists, next_ref, _reading(matcher, column), absent[number])
             next_ref += len(lists.ids)
-    pool = roster.pool.extended([entries.lists.ids for entries in listed.values()]) if listed else roster.pool
-    return Columns(dense, listed, late, absent, roster, pool)
+    pool = index.pool.extended([entries.lists.ids for entries in listed.values()]) if listed else index.pool
+    return Columns(dense, listed, late, absent, index, pool)
 
 
 def _reading(matcher: MatcherPlan, column: pa.Array) -> Reading:

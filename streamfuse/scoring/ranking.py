@@ -12,10 +12,10 @@ import numpy as np
 from streamfuse.arrays import Bools, Floats, Ints, Refs
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block
-from streamfuse.scoring.ids import NO_REF
+from streamfuse.scoring.comparisons import Trials, whole_trials
+from streamfuse.scoring.kernels.ids import NO_REF
+from streamfuse.scoring.kernels.scan import Reading, scan
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.scan import Reading, scan
-from streamfuse.scoring.trials import Trials, whole_trials
 
 # The scan keeps its top list by insertion, which stops paying beyond this.
 MAX_PRUNING_DEPTH = 256
@@ -52,7 +52,7 @@ def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
         # The second try looks as deep as the scan went. It adds the earliest ids, which fill the list
         # where many candidates tie at a normalizer's floor.
         deep = block.scans[0].top.shape[1]
-        for depth, earliest in ((shallow, 0), (deep, min(plan.top, block.columns.roster.size))):
+        for depth, earliest in ((shallow, 0), (deep, min(plan.top, block.columns.index.size))):
             if len(unsure):
                 trials = _pruned_trials(plan, block, unsure, quarantined, depth, earliest)
                 _record(trials, ranking)

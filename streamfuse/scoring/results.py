@@ -9,7 +9,7 @@ from streamfuse.arrays import Bools, Floats, Refs
 from streamfuse.batch.plain import plain_column, plain_type
 from streamfuse.batch.schema import LATE_COLUMN, PROBE_FIELDS
 from streamfuse.plugin import Evidence, Status
-from streamfuse.scoring.ids import IdPool
+from streamfuse.scoring.kernels.ids import IdPool
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.ranking import Ranking
 

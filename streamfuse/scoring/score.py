@@ -12,11 +12,11 @@ from streamfuse.errors import InputError
 from streamfuse.plugin import Evidence
 from streamfuse.scoring.block import read_blocks
 from streamfuse.scoring.columns import Columns, open_columns
-from streamfuse.scoring.ids import id_keys
+from streamfuse.scoring.evidence import evidence_depth, impostor_sample, mate_scores, row_evidence
+from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.ranking import Ranking, pruning_depth, rank
 from streamfuse.scoring.results import make_results
-from streamfuse.scoring.witness import impostor_sample, mate_scores, row_evidence, witness_depth
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _score(batch: pa.RecordBatch, columns: Columns, plan: Plan, quarantined: Boo
         truth_refs, probe_keys = columns.pool.find(probes["truth"]), id_keys(probes["probe_id"])
 
     rankings, parts = [], []
-    for block in read_blocks(columns, max(witness_depth(plan), pruning_depth(plan) or 0)):
+    for block in read_blocks(columns, max(evidence_depth(plan), pruning_depth(plan) or 0)):
         span = block.span
         rankings.append(rank(plan, block, quarantined[span].T))
         part = row_evidence(plan, block, rankings[-1])

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 import pyarrow as pa
 
 from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseError
+from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.pipeline import Pipeline, Step
+from streamfuse.runtime.store import Store
 from streamfuse.service.desk import Desk, Piece
 from streamfuse.service.refusals import UnavailableError, log, log_failure
-from streamfuse.stream.engine import Engine
-from streamfuse.stream.pipeline import Pipeline, Step
-from streamfuse.stream.store import Store
 
 # Even for 8 MiB requests, the copy costs less than a scoring call, a monitor call and a commit for each.
 COALESCED_BYTES = 36 * 2**20

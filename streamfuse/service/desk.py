@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from streamfuse.stream.join import Join, Joined, Part
-from streamfuse.stream.store import Store
+from streamfuse.runtime.join import Join, Joined, Part
+from streamfuse.runtime.store import Store
 
 
 @dataclass(eq=False)

@@ -11,12 +11,12 @@ from streamfuse.batch.plain import plain_batch
 from streamfuse.batch.schema import LATE_COLUMN, is_dense
 from streamfuse.batch.validate import check_batch, check_schema
 from streamfuse.errors import InputError
+from streamfuse.runtime.join import Part
+from streamfuse.runtime.store import Store
+from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.results import passed_through, result_schema
 from streamfuse.service.limits import Limits
 from streamfuse.service.refusals import TooLargeError
-from streamfuse.stream.join import Part
-from streamfuse.stream.store import Store
-from streamfuse.stream.store.parts import MAX_COLUMNS
 
 _types = pa.types
 _PLAIN = (_types.is_null, _types.is_boolean, _types.is_integer, _types.is_floating, _types.is_decimal)

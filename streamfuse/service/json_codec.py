@@ -12,10 +12,10 @@ from typing_extensions import TypedDict
 from streamfuse.batch.build import SHORTLIST, make_batch
 from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.errors import InputError, suggest
+from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.results import passed_through
 from streamfuse.service.limits import Limits
 from streamfuse.service.refusals import TooLargeError
-from streamfuse.stream.store.parts import MAX_COLUMNS
 
 T = TypeVar("T")
 

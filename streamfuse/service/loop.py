@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamfuse.errors import StorageError, StreamfuseError
+from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.store import Store
 from streamfuse.service.conveyor import Conveyor
 from streamfuse.service.desk import Desk, Request
 from streamfuse.service.refusals import RETRY_SECONDS, UnavailableError, log, log_failure
-from streamfuse.stream.engine import Engine
-from streamfuse.stream.pipeline import Step
-from streamfuse.stream.store import Store
 
 # When stopping, the longest that pending probes wait for their other matchers.
 DRAIN_SECONDS = 5.0

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from fastapi import FastAPI
 
 from streamfuse.plugin import Notifier
+from streamfuse.runtime.outbox.delivery import delivering, make_couriers
 from streamfuse.service.dashboard.history import History
 from streamfuse.service.dashboard.routes import dashboard_routes
 from streamfuse.service.dashboard.view import View
 from streamfuse.service.metrics.exposition import metrics_routes
 from streamfuse.service.metrics.tally import Tally
-from streamfuse.service.notifiers.delivery import delivering, make_couriers
 from streamfuse.service.service import Service
 
 

@@ -13,14 +13,14 @@ from fastapi import FastAPI
 
 from streamfuse.errors import SettingsError
 from streamfuse.plugin import Notifier
+from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access
 from streamfuse.service.flight import FlightApi
 from streamfuse.service.http import make_app
 from streamfuse.service.limits import Limits
 from streamfuse.service.operations import watched
 from streamfuse.service.service import Listener, Service
-from streamfuse.stream.engine import Engine
-from streamfuse.stream.store import Store
 
 # How long clients have to take their last answers.
 FAREWELL_SECONDS = 5

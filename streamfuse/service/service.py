@@ -15,6 +15,9 @@ from streamfuse.analysis.theory.live import predicted_eer
 from streamfuse.errors import StorageError
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
+from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.store import Store
 from streamfuse.service.conveyor import Conveyor
 from streamfuse.service.desk import Request
 from streamfuse.service.intake import Checked, Intake
@@ -23,9 +26,6 @@ from streamfuse.service.limits import Limits, Quota
 from streamfuse.service.loop import Chore, Loop
 from streamfuse.service.refusals import BusyError, Refusal, log, log_failure, refusal_for
 from streamfuse.service.traffic import Traffic
-from streamfuse.stream.engine import Engine
-from streamfuse.stream.pipeline import Step
-from streamfuse.stream.store import Store
 
 Listener = Callable[[Sequence[Step]], None]
 

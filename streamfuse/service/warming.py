@@ -9,11 +9,11 @@ import pyarrow as pa
 from streamfuse.batch.build import make_batch
 from streamfuse.plugin import AlertRule
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.pipeline import Pipeline
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.settings import make_settings
 from streamfuse.service.refusals import log
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.pipeline import Pipeline
 
 MATCHERS = ("a", "b")
 PROBES, GALLERY = 4, 50

@@ -9,7 +9,7 @@ from streamfuse.analysis.training.methods import fitted
 from streamfuse.arrays import Floats, frozen
 from streamfuse.plugin import Ballot, Fuser, FuserTraining
 from streamfuse.scoring import calls
-from streamfuse.scoring.trials import mean_ranks
+from streamfuse.scoring.comparisons import mean_ranks
 from streamfuse.testing.checks import (
     alike,
     awkward_rows,

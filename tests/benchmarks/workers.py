@@ -13,7 +13,7 @@ import psutil
 import pyarrow as pa
 
 from streamfuse.analysis.simulate import Simulation
-from streamfuse.formats.source import open_source
+from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 from tests.benchmarks.timing import best_times, table
 from tests.support.engines import MATCHERS, assert_same, opened, run, run_here

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pytest
 
-from streamfuse.stream.store import Store
+from streamfuse.runtime.store import Store
 from tests.support.cli import STREAMFUSE, cli
 from tests.support.streams import eventful, read_output, to_rounding, write_arrow
 
@@ -18,7 +18,7 @@ FACE = "probe_id,candidate_id,score\np1,ann,0.9\np1,bo,0.2\np2,ann,0.3\np2,bo,0.
 DIES_AT_PROBE_700 = """
 import os, signal
 from streamfuse.plugin import AlertRule, hookimpl
-from streamfuse.stream import replay, store
+from streamfuse.runtime import replay, store
 
 STREAMFUSE_API = 1
 replay.COMMIT_SECONDS = 0

@@ -9,7 +9,7 @@ import pytest
 from streamfuse import Scorer, make_batch
 from streamfuse.analysis.simulate import Simulation
 from streamfuse.batch.views import dense_rows
-from streamfuse.formats.source import open_source
+from streamfuse.connectors.files.source import open_source
 from streamfuse.monitor.rules.matcher_failure import MatcherFailureRule
 from streamfuse.monitor.rules.score_drift import ScoreDriftRule
 from tests.support.detection import (

@@ -14,8 +14,8 @@ from streamfuse.batch.views import dense_rows
 from streamfuse.monitor import fold
 from streamfuse.monitor.rules.matcher_failure import MatcherFailureRule
 from streamfuse.monitor.state import decode_state, encode_state
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.pipeline import Pipeline
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.pipeline import Pipeline
 from tests.support.detection import (
     alerts_of,
     drawn,

@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from streamfuse.plugin import Alert
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.store import Store
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.settings import make_settings
-from streamfuse.stream.pipeline import Step
-from streamfuse.stream.store import Store
 
 
 def open_store(folder):

@@ -17,10 +17,10 @@ import pytest
 
 from streamfuse.analysis.simulate import Simulation
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.pipeline import Pipeline
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.settings import make_settings
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.pipeline import Pipeline
 from tests.support.actors import MONITOR, SCORING, survivors, wait_for_actors
 from tests.support.programs import free_address
 from tests.support.serving import serving

@@ -11,10 +11,10 @@ from streamfuse.analysis.faults import Fault, shift_labels
 from streamfuse.analysis.simulate import Simulation
 from streamfuse.cli.engines import open_engine
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.pipeline import Pipeline
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.settings import make_settings
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.pipeline import Pipeline
 
 MATCHERS = ("face", "finger", "iris", "voice")
 

@@ -38,6 +38,7 @@ class Nodes(NamedTuple):
 def three_nodes(cpus, settings=None):
     """`cpus` is for each worker node. The nodes can import what this process can now."""
     from streamfuse_ray.keeper import sweep
+
     from streamfuse_ray.local import guarded_environment
 
     folder, token = tempfile.mkdtemp(prefix="sf-", dir="/tmp"), secrets.token_hex(32)

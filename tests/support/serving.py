@@ -14,13 +14,13 @@ import psutil
 
 from streamfuse import Client
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.store import Store
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.settings import make_settings
 from streamfuse.service.access import Access, Address
 from streamfuse.service.limits import Limits
 from streamfuse.service.server import serving as serving_on_threads
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.store import Store
 from tests.support.actors import survivors, wait_until
 from tests.support.cli import STREAMFUSE
 

@@ -11,7 +11,7 @@ import pytest
 
 from streamfuse import InputError, make_batch
 from streamfuse.batch.gallery import gallery_text
-from streamfuse.formats.source import open_source
+from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 
 registry = cache(Registry)

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfuse import InputError, Scorer, SettingsError, StreamfuseError, make_batch
-from streamfuse.stream.engine import LocalEngine
-from streamfuse.stream.pipeline import Pipeline
+from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.pipeline import Pipeline
 from streamfuse_ray import RayScorer
 from streamfuse_ray import engine as engine_module
 from tests.support.engines import assert_same, cut, opened, run, run_here, troubled_stream

@@ -78,8 +78,8 @@ def ask(process, expression):
 def cluster_of(process):
     """Its processes, and its folder."""
     members = psutil.Process(process.pid).children(recursive=True)
-    (keeper,) = psutil.Process(process.pid).children()
-    return members, Path(keeper.environ()["RAY_TMPDIR"])
+    (supervisor,) = psutil.Process(process.pid).children()
+    return members, Path(supervisor.environ()["RAY_TMPDIR"])
 
 
 def test_every_guard_is_set_whatever_the_callers_environment(tmp_path):

@@ -13,7 +13,7 @@ import ray
 from ray._raylet import AuthenticationTokenLoader
 
 from streamfuse import InputError, PluginError, Scorer, SettingsError, StreamfuseError
-from streamfuse.formats.source import open_source
+from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 from streamfuse_ray import RayScorer, cluster
 from tests.support.actors import wait_until

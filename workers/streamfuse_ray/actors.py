@@ -15,13 +15,13 @@ from streamfuse.plugin import State
 from streamfuse.plugin.registry import PluginFile, Registry
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.score import score
-from streamfuse_ray.shipping import PackedScored, PackedWork, pack, pack_code, pack_scored, unpack_work
+from streamfuse_ray.serialization import PackedScored, PackedWork, pack, pack_code, pack_scored, unpack_work
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerConfig:
     """The plan stays packed until the plugins that it names are known to be there."""
 
     files: tuple[PluginFile, ...]
@@ -29,7 +29,7 @@ class Briefing:
     plan: bytes
 
     @classmethod
-    def of(cls, plan: Plan, registry: Registry) -> "Briefing":
+    def of(cls, plan: Plan, registry: Registry) -> "WorkerConfig":
         # Objects with hooks have done their job, which is to register classes. Those travel in the plan.
         files = tuple(plugin for plugin in registry.extra if isinstance(plugin, PluginFile))
         origins = frozenset(origin for origin in registry.origins if not origin.endswith(" (Python)"))
@@ -39,10 +39,10 @@ class Briefing:
 class _Actor:
     plan: Plan
 
-    def start(self, briefing: Briefing) -> None:
+    def start(self, config: WorkerConfig) -> None:
         try:
-            _check_plugins(briefing)
-            self.plan = pickle.loads(briefing.plan)
+            _check_plugins(config)
+            self.plan = pickle.loads(config.plan)
         except (PluginError, ImportError, AttributeError) as error:
             raise PluginError(f"{_this_node()} cannot be used. {error}") from error
 
@@ -75,15 +75,15 @@ class MonitorActor(_Actor):
         return pack(folded)
 
 
-def _check_plugins(briefing: Briefing) -> None:
+def _check_plugins(config: WorkerConfig) -> None:
     """An origin holds its package's version, and streamfuse's own methods are plugins too."""
-    registry = Registry(briefing.files)
+    registry = Registry(config.files)
     found = set(registry.origins)
-    if found == briefing.origins:
+    if found == config.origins:
         return
     differences = {
-        "It lacks": briefing.origins - found,
-        "Only it has": found - briefing.origins,
+        "It lacks": config.origins - found,
+        "Only it has": found - config.origins,
         "Loading failed for": {f"{origin}: {why}" for origin, why in registry.failures.items()},
     }
     listed = " ".join(f"{how} {', '.join(sorted(which))}." for how, which in differences.items() if which)

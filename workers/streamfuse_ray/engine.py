@@ -19,13 +19,13 @@ from streamfuse.errors import SettingsError
 from streamfuse.monitor.fold import Folded
 from streamfuse.plugin import State
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.engine import Ticket
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.score import Scored
-from streamfuse.stream.engine import Ticket
-from streamfuse_ray.actors import Briefing, MonitorActor, ScoringActor
+from streamfuse_ray.actors import MonitorActor, ScoringActor, WorkerConfig
 from streamfuse_ray.cluster import connected, local_cpus
 from streamfuse_ray.pool import DEADLINE_VARIABLE, Handle, Job, Pool, Ref
-from streamfuse_ray.shipping import pack, pack_work, unpack_scored
+from streamfuse_ray.serialization import pack, pack_work, unpack_scored
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class RayEngine:
         check_workers(workers)
         self.plan = plan
         self._deadline = _read_deadline()
-        self._briefing = Briefing.of(plan, registry)
+        self._config = WorkerConfig.of(plan, registry)
         self._cached: tuple[Handle, State] | None = None  # what the monitor actor holds
         with ExitStack() as stack:
             private = stack.enter_context(connected(address, workers))
@@ -88,11 +88,11 @@ class RayEngine:
 
     def _pool(self, role: str, kind: type, size: int, **placing: Any) -> Pool:
         actors = ray.remote(max_restarts=0, max_task_retries=0, enable_task_events=False, **placing)(kind)
-        briefing = self._briefing
+        config = self._config
 
         def create() -> tuple[Handle, Ref]:
             actor: Handle = actors.remote()
-            return actor, actor.start.remote(briefing)
+            return actor, actor.start.remote(config)
 
         return Pool(role, size, self._deadline, create)
 

@@ -1,6 +1,6 @@
 """A private Ray cluster on this machine, which contacts nothing outside loopback.
 
-It runs under a keeper process, not under the caller. So the caller's environment stays as it is, a signal
+It runs under a supervisor process, not under the caller. So the caller's environment stays as it is, a signal
 sent to the caller's process group leaves the actors free to finish their work, and the cluster does not
 die with the thread that started it.
 """
@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from streamfuse.errors import StreamfuseError
-from streamfuse_ray import keeper
+from streamfuse_ray import supervisor
 
 # By default Ray finds its address by way of a public DNS server's, listens on every interface, reports
 # usage, and uploads the working directory when it runs under uv.
@@ -39,7 +39,7 @@ def local_cluster(cpus: int, token: str) -> Iterator[str]:
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         process = subprocess.Popen(
-            [sys.executable, "-P", keeper.__file__, folder, str(cpus), Path.home()],
+            [sys.executable, "-P", supervisor.__file__, folder, str(cpus), Path.home()],
             env=guarded_environment(Path(folder), token),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -47,7 +47,7 @@ def local_cluster(cpus: int, token: str) -> Iterator[str]:
             text=True,
             start_new_session=True,
         )
-        stack.callback(keeper.sweep, process.pid, folder)  # in case the keeper itself was killed
+        stack.callback(supervisor.sweep, process.pid, folder)  # in case the supervisor itself was killed
         stack.enter_context(process)
         stack.callback(process.terminate)
         assert process.stdout is not None

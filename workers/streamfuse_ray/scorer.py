@@ -4,9 +4,9 @@ from contextlib import ExitStack, closing
 from typing import Any, Self
 
 from streamfuse.errors import StreamfuseError
+from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.scorer import Scorer
 from streamfuse.scoring.plan import Plan
-from streamfuse.stream.engine import Engine
-from streamfuse.stream.scorer import Scorer
 from streamfuse_ray.cluster import connected
 from streamfuse_ray.engine import RayEngine, check_workers
 

@@ -12,8 +12,8 @@ from streamfuse.arrays import Bools, Ints
 from streamfuse.batch.validate import check_batch, probe_columns
 from streamfuse.errors import InputError
 from streamfuse.scoring.block import Block
+from streamfuse.scoring.comparisons import all_trials
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.trials import all_trials
 
 MAX_SCORES = 100_000_000
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 from streamfuse.analysis.metrics.verification import Claims
 from streamfuse.analysis.training.labelled import Mates
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints
+from streamfuse.scoring.comparisons import Trials, all_trials
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.trials import Trials, all_trials
 
 Task = Literal["identification", "verification", "retrieval"]
 

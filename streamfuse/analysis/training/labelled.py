@@ -9,9 +9,9 @@ import pyarrow as pa
 from streamfuse.arrays import Bools, Keys
 from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError
-from streamfuse.scoring.ids import id_keys, scrambled
+from streamfuse.scoring.comparisons import Trials, all_trials
+from streamfuse.scoring.kernels.ids import id_keys, scrambled
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.trials import Trials, all_trials
 
 Mates = Mapping[str, Collection[str]]
 

@@ -16,9 +16,9 @@ from streamfuse.plugin import Fuser, FuserTraining, Normalizer, NormalizerTraini
 from streamfuse.plugin.chain import chained, steps_of
 from streamfuse.plugin.method import blamed, fault
 from streamfuse.scoring import calls
-from streamfuse.scoring.ids import scrambled
+from streamfuse.scoring.comparisons import Trials
+from streamfuse.scoring.kernels.ids import scrambled
 from streamfuse.scoring.plan import MatcherPlan, Plan
-from streamfuse.scoring.trials import Trials
 
 M = TypeVar("M", Normalizer, Fuser)
 

@@ -12,8 +12,8 @@ from streamfuse.analysis.training.sample import Sample
 from streamfuse.arrays import Bools, Floats
 from streamfuse.errors import InputError
 from streamfuse.plugin import Rows
+from streamfuse.scoring.comparisons import Trials
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.trials import Trials
 
 MOST_SEARCHES = 200_000
 

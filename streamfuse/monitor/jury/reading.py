@@ -8,7 +8,7 @@ from streamfuse.arrays import Floats, Keys
 from streamfuse.monitor.jury.records import RECENT, SKETCH, Probes, Record
 from streamfuse.plugin import Status
 from streamfuse.plugin.evidence import EVIDENCE_DEPTH
-from streamfuse.scoring.compiled import inner
+from streamfuse.scoring.kernels.compiled import inner
 
 # A leader is sure if the best of a row of non-mates would stand out so far this seldom.
 SURE_BY_CHANCE = 0.02

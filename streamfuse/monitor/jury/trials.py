@@ -11,7 +11,7 @@ import numpy as np
 from streamfuse.arrays import Floats, Keys
 from streamfuse.monitor.jury.reading import evidence_of, find_place
 from streamfuse.monitor.jury.records import Record
-from streamfuse.scoring.compiled import inner
+from streamfuse.scoring.kernels.compiled import inner
 
 # A matcher that has always found fewer mates than the reference is held to its own record instead, less a
 # margin, but never to less than this share of the reference.

@@ -8,7 +8,7 @@ are not mates, in the way that a false discovery rate is estimated from decoys.
 from streamfuse.arrays import AnyArray, Keys
 from streamfuse.monitor.jury.reading import SURE_BY_CHANCE
 from streamfuse.monitor.jury.records import Record
-from streamfuse.scoring.compiled import inner
+from streamfuse.scoring.kernels.compiled import inner
 
 # Rates are kept over two spans of probes and the lower one is used: one is quick to fall, the other steady.
 NOW, USUALLY = 24.0, 200.0

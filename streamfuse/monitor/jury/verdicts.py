@@ -16,7 +16,7 @@ from streamfuse.monitor.jury.records import (
     Record,
 )
 from streamfuse.monitor.jury.trials import clear
-from streamfuse.scoring.compiled import inlined, inner
+from streamfuse.scoring.kernels.compiled import inlined, inner
 
 # For how many probes a new cause must hold before it is announced. Each announcement doubles this.
 PATIENCE = 100

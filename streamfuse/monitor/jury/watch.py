@@ -31,7 +31,7 @@ from streamfuse.monitor.jury.trust import (
     learn_sureness,
 )
 from streamfuse.monitor.jury.verdicts import reach_verdicts
-from streamfuse.scoring.compiled import inlined, inner, kernel
+from streamfuse.scoring.kernels.compiled import inlined, inner, kernel
 
 # Suspicion fades by this factor with each probe, so that rare false leads cannot add up over a long stream.
 FADING = 0.995

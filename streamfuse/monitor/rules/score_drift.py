@@ -9,7 +9,7 @@ from pydantic import Field
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Keys, frozen
 from streamfuse.plugin import Alert, AlertRule, Evidence, State
-from streamfuse.scoring.compiled import inlined, kernel
+from streamfuse.scoring.kernels.compiled import inlined, kernel
 
 # The score at this rank is a non-mate's, and high enough to matter for false matches.
 RANK = 10

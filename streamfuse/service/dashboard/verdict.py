@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote
 
 from streamfuse.plugin import Notice
+from streamfuse.runtime.outbox.delivery import Courier
 from streamfuse.service.dashboard.history import Sample
 from streamfuse.service.dashboard.series import lately
-from streamfuse.service.notifiers.delivery import Courier
 
 QUIET_SECONDS = 60
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from streamfuse.analysis.explain import explain_result
 from streamfuse.plugin import Notice
+from streamfuse.runtime.outbox.delivery import Courier
+from streamfuse.runtime.outbox.notices import Firing, follow, read_notices
 from streamfuse.service.dashboard import series
 from streamfuse.service.dashboard.history import SAMPLE_SECONDS, History
 from streamfuse.service.dashboard.series import SHARES, STEADY_SECONDS, Span, lately, steadied
@@ -18,8 +20,6 @@ from streamfuse.service.dashboard.verdict import (
     verdict,
 )
 from streamfuse.service.metrics.windows import telling_windows
-from streamfuse.service.notifiers.delivery import Courier
-from streamfuse.service.notifiers.notices import Firing, follow, read_notices
 from streamfuse.service.service import Service
 
 Json = dict[str, Any]

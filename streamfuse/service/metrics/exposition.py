@@ -7,9 +7,9 @@ from fastapi import APIRouter, Response
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
+from streamfuse.runtime.outbox.delivery import Courier
 from streamfuse.service.metrics import families
 from streamfuse.service.metrics.tally import Tally
-from streamfuse.service.notifiers.delivery import Courier
 from streamfuse.service.service import Service
 
 TEXT_FORMAT = "text/plain; version=0.0.4"

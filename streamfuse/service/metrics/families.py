@@ -8,10 +8,10 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from streamfuse.runtime.outbox.delivery import Courier
+from streamfuse.runtime.outbox.notices import severity
 from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.metrics.windows import telling_windows
-from streamfuse.service.notifiers.delivery import Courier
-from streamfuse.service.notifiers.notices import severity
 from streamfuse.service.service import Service
 
 Summary = Mapping[str, Any]

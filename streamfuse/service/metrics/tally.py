@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.arrays import Floats
-from streamfuse.stream.pipeline import Step
+from streamfuse.runtime.pipeline import Step
 
 
 class Totals(NamedTuple):

@@ -1,0 +1,73 @@
+"""Score files of Idiap's Bob toolkit: four columns, five columns, or CSV."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfuse.connectors.files.comparisons import Comparisons
+from streamfuse.connectors.files.files import matcher_name
+from streamfuse.connectors.files.readers.trec import are_judgements
+from streamfuse.connectors.files.readers.trials import trial_batch
+from streamfuse.connectors.files.text.layout import Rows, Sample, Start, headed, headless
+from streamfuse.connectors.files.text.numbers import is_score_text
+from streamfuse.connectors.files.text.reader import TextReader
+from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.errors import InputError
+
+CLAIMED, REAL = "bio_ref_subject_id", "probe_subject_id"
+
+# The probe's label has had three names.
+LABELS = ("probe_template_id", "probe_reference_id", "probe_key")
+
+
+class BobReader(TextReader):
+    """Bob's score files, for one matcher that is named after the file."""
+
+    name: ClassVar[str] = "bob"
+    layout: ClassVar[str] = "lines of claimed id, (model,) real id, label and score, or Bob's CSV header"
+
+    # Whether each line is a probe of its own. By default, it is where labels do not tell probes apart.
+    trials: bool | None = None
+
+    @classmethod
+    def locate(cls, sample: Sample, sure: bool) -> Start | None:
+        def fits(data: Rows) -> bool:
+            if len(data[0]) not in (4, 5) or not is_score_text(data[0][-1]):
+                return False
+            return not sure or (_can_only_be_bob(data) and not are_judgements(data))
+
+        return headed([CLAIMED], [REAL], ["score"])(sample) or headless(fits, spaced=sure)(sample)
+
+    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch:
+        if any(sheet.names):
+            found = [column for column in map(sheet.find, LABELS) if column is not None]
+            claimed, real, score = map(sheet.need, (CLAIMED, REAL, "score"))
+            label = found[0] if found else real
+        else:
+            width = sheet.need_width(4, 5)
+            claimed, real, label, score = 0, width - 3, width - 2, width - 1
+        name, scores = matcher_name(path), sheet.scores([score])[0]
+        candidates, people, labels = sheet.ids(claimed), sheet.ids(real), sheet.ids(label)
+        table = Comparisons(labels, candidates)
+        if self.trials is None and not pc.is_in(people, table.candidates).true_count:
+            raise InputError(
+                "It has the columns of a Bob score file, but no real id is among the claimed ids. "
+                "If it is one, add --format bob:trials=true or bob:trials=false. If not, it needs a header."
+            )
+        repeated = len(table.probes) == 1 and len(table.candidates) < len(scores)
+        unlabelled = label == real or repeated or table.differing(people).any()
+        if unlabelled if self.trials is None else self.trials:
+            return trial_batch(people, candidates, {name: scores}, [labels])
+        truth = table.agreed(sheet, real, people)
+        enrolled = pc.is_in(truth, table.candidates)
+        table.add("truth", pc.if_else(enrolled, truth, None))
+        table.add("enrolled", enrolled)
+        table.add_matcher(name, scores)
+        return table.batch()
+
+
+def _can_only_be_bob(data: Rows) -> bool:
+    """A label that is a number could be another matcher's score."""
+    return not any(is_score_text(row[-2]) for row in data)

@@ -1,0 +1,135 @@
+"""A table's cells, and messages that point at one of them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfuse.arrays import Bools, Floats, Ints
+from streamfuse.batch.plain import plain_column
+from streamfuse.batch.schema import PROBE_FIELDS, is_id, is_score
+from streamfuse.connectors.files.text.numbers import BadNumber, Decimal, parse_numbers
+from streamfuse.errors import InputError
+
+YES, NO = ("true", "yes", "1", "1.0", "t", "y"), ("false", "no", "0", "0.0", "f", "n")
+
+
+def key(name: str) -> str:
+    """What `probe_id`, `Probe ID` and `probeId` have in common."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def shown(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns are text, unless the file has types of its own. `lines` numbers the rows as an editor would."""
+
+    names: Sequence[str]
+    columns: Sequence[pa.Array]
+    lines: Ints
+    unit: str = "Line"
+    decimal: Decimal = "likely point"
+
+    @classmethod
+    def of_table(cls, table: pa.Table, lines: Ints | None = None) -> "Sheet":
+        table.validate(full=True)
+        if not len(table):
+            raise InputError("The table has no rows.")
+        columns = [
+            column.cast(pa.string()) if is_id(column.type) and not is_score(column.type) else column
+            for column in map(plain_column, table.columns)
+        ]
+        arrays = [column.combine_chunks() for column in columns]
+        if lines is None:
+            return cls(table.column_names, arrays, np.arange(len(table)), "Row")
+        return cls(table.column_names, arrays, lines)
+
+    def find(self, *names: str) -> int | None:
+        """The column with one of these names, however it is spelled."""
+        wanted = set(map(key, names))
+        found = [number for number, name in enumerate(self.names) if key(name) in wanted]
+        if len(found) > 1:
+            raise InputError(f"Columns {found[0] + 1} and {found[1] + 1} are both the {names[0]} column.")
+        return found[0] if found else None
+
+    def need(self, *names: str) -> int:
+        column = self.find(*names)
+        if column is None:
+            raise InputError(f"There is no {names[0]} column. The columns are {shown(list(self.names))}.")
+        return column
+
+    def need_width(self, *widths: int) -> int:
+        if len(self.names) not in widths:
+            raise InputError(f"Lines have {len(self.names)} cells, not {' or '.join(map(str, widths))}.")
+        return len(self.names)
+
+    def fault(self, row: int, column: int, cause: str) -> InputError:
+        name = f" ({self.names[column]})" if self.names[column] else ""
+        return InputError(f"{self.unit} {self.lines[row]:,}, column {column + 1}{name}: {cause}")
+
+    def refuse(self, wrong: Any, column: int, cause: str) -> None:
+        """Raise for the first row that is wrong. `{}` in the cause stands for its cell."""
+        rows = np.flatnonzero(np.asarray(wrong, bool))
+        if len(rows):
+            row = int(rows[0])
+            raise self.fault(row, column, cause.replace("{}", shown(self.columns[column][row].as_py()), 1))
+
+    def ids(self, column: int, required: bool | Bools = True) -> pa.Array:
+        """Text, with null for an empty cell."""
+        cells = self.columns[column]
+        if not is_id(cells.type):
+            raise self.fault(0, column, f"ids must be text or integers, not {cells.type}.")
+        cells = cells.cast(pa.string())
+        ids = pc.if_else(pc.equal(cells, ""), None, cells)
+        self.refuse(np.asarray(ids.is_null()) & required, column, "the id is missing.")
+        return ids
+
+    def scores(self, columns: Iterable[int]) -> Floats:
+        """Columns x rows, with NaN for an empty cell. All of them share one decimal mark."""
+        chosen = list(columns)
+        scores = np.empty((len(chosen), len(self.lines)))
+        texts = []
+        for place, column in enumerate(chosen):
+            cells = self.columns[column]
+            if cells.type == pa.string():
+                texts.append(place)
+            elif is_score(cells.type) or pa.types.is_decimal(cells.type):
+                scores[place] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            else:
+                raise self.fault(0, column, f"scores must be numbers, not {cells.type}.")
+        if texts:
+            cells = pa.concat_arrays([self.columns[chosen[place]] for place in texts])
+            try:
+                scores[texts] = parse_numbers(cells, self.decimal).reshape(len(texts), -1)
+            except BadNumber as error:
+                place, row = divmod(error.index, len(self.lines))
+                cause = f"{shown(cells[error.index].as_py())} {error}"
+                raise self.fault(row, chosen[texts[place]], cause) from error
+        return scores
+
+    def flags(self, column: int) -> pa.Array:
+        words = pc.utf8_lower(self.columns[column].cast(pa.string())).fill_null("")
+        known = pc.is_in(words, pa.array([*YES, *NO, ""]))
+        self.refuse(pc.invert(known), column, "{} is neither true nor false.")
+        return pc.if_else(pc.equal(words, ""), None, pc.is_in(words, pa.array(YES)))
+
+    def times(self, column: int) -> pa.Array:
+        """A time without a zone is in UTC."""
+        cells, kind = self.columns[column], PROBE_FIELDS.field("time").type
+        if not pa.types.is_timestamp(cells.type):
+            text = cells.cast(pa.string()).fill_null("")
+            clock = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+            wrong = pc.invert(pc.match_substring_regex(text, f"^$|{clock}"))
+            self.refuse(wrong, column, "{} is not a time such as 2025-01-31T09:30:00Z.")
+            text = pc.replace_substring_regex(text, r"^(.{10})$", r"\1T00:00")
+            text = pc.replace_substring_regex(text, r"^(.{11}[\d:.]+)$", r"\1Z")
+            cells = pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("ns", "UTC"))
+        return pc.cast(cells, options=pc.CastOptions(kind, allow_time_truncate=True))

@@ -1,0 +1,126 @@
+"""Carries the store's alert log to each notifier: in order, at least once, and apart from scoring."""
+
+import json
+import logging
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from itertools import islice
+
+from streamfuse.errors import StorageError
+from streamfuse.plugin import Notifier
+from streamfuse.runtime.outbox.notices import follow, read_notices
+from streamfuse.runtime.store import Store
+
+POLL_SECONDS = 0.25
+REMIND_SECONDS = 30.0
+LONGEST_PAUSE = 30.0
+PARTING_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    """One notifier's place in the log, which the store keeps under `key`.
+
+    A notifier that the stream has not met before is told of the open alerts, and spared the history.
+    """
+
+    def __init__(self, name: str, key: str, notifier: Notifier, store: Store) -> None:
+        self.name = name
+        self.failures = 0
+        self.failing_since: float | None = None
+        self.error = ""
+        self._key, self._notifier, self._store = key, notifier, store
+        self._remind_at = 0.0
+        place = store.note(key) or {"met": store.alert_count, "done": 0}
+        store.set_note(key, place)
+        self._met: int = place["met"]
+        self._done: int = place["done"]
+        self._owed = {notice.id for notice in follow({}, islice(read_notices(store), self._met)).values()}
+        self._firing = follow({}, islice(read_notices(store), self._done))
+
+    @property
+    def backlog(self) -> int:
+        done = self._done
+        return self._store.alert_count - max(done, self._met) + sum(owed > done for owed in self._owed)
+
+    def attempt(self) -> bool:
+        """Deliver all that is due, as far as the first failure."""
+        try:
+            self._deliver()
+        except Exception as error:
+            self.failures += 1
+            reason = _without_urls(f"{type(error).__name__}: {error}")
+            if reason != self.error:
+                log.warning("The notifier %s failed, and will keep trying. %s", self.name, reason)
+            self.error, self.failing_since = reason, self.failing_since or time.time()
+            return False
+        if self.error:
+            log.warning("The notifier %s is delivering again.", self.name)
+        self.error, self.failing_since = "", None
+        return True
+
+    def run(self, stop: threading.Event) -> None:
+        pause = POLL_SECONDS
+        while not stop.is_set():
+            pause = POLL_SECONDS if self.attempt() else min(2 * pause, LONGEST_PAUSE)
+            stop.wait(pause)
+        self.attempt()  # for the alerts of the last commits
+
+    def _deliver(self) -> None:
+        for notice in read_notices(self._store, self._done):
+            wanted = notice.id > self._met or notice.id in self._owed
+            if wanted:
+                self._notifier.send(notice)
+            self._done, self._firing = notice.id, follow(self._firing, [notice])
+            if wanted:
+                # A full disk must not stop the paging. At worst, a restart repeats some notices.
+                with suppress(StorageError):
+                    self._store.set_note(self._key, {"met": self._met, "done": self._done})
+        if time.monotonic() >= self._remind_at:
+            self._notifier.remind(tuple(self._firing.values()))
+            self._remind_at = time.monotonic() + REMIND_SECONDS
+
+
+def make_couriers(notifiers: Sequence[Notifier], store: Store) -> list[Courier]:
+    """Named webhook, webhook-2 and so on. Each keeps its place for as long as its options stay the same."""
+    seen: Counter[str] = Counter()
+
+    def numbered(text: str) -> str:
+        seen[text] += 1
+        return text if seen[text] == 1 else f"{text}-{seen[text]}"
+
+    return [Courier(numbered(each.name), numbered(_key(each)), each, store) for each in notifiers]
+
+
+@contextmanager
+def delivering(couriers: Sequence[Courier]) -> Iterator[None]:
+    stop = threading.Event()
+    # Daemons, so that a hung receiver cannot hold up the exit.
+    threads = [
+        threading.Thread(target=each.run, args=[stop], name=each.name, daemon=True) for each in couriers
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        deadline = time.monotonic() + PARTING_SECONDS
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _key(notifier: Notifier) -> str:
+    # Hashed, as options may be secret. Without defaults, so that an upgrade may add options.
+    options = json.dumps(notifier.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+    return f"notifier:{notifier.name}:{sha256(options.encode()).hexdigest()}"
+
+
+def _without_urls(text: str) -> str:
+    return re.sub(r"\w+://\S+", "<URL>", text)[:300]

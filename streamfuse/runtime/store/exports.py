@@ -1,0 +1,111 @@
+"""Keeps results/, alerts.jsonl and summary.json up with what the database has committed."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from streamfuse.errors import StorageError
+from streamfuse.monitor.summary import summarize
+from streamfuse.plugin import State
+from streamfuse.runtime.store import files, parts
+from streamfuse.runtime.store.database import Database
+from streamfuse.runtime.store.reader import StoreReader
+from streamfuse.scoring.plan import Plan
+
+PART_BYTES = 32 * 2**20
+
+
+class Exports:
+    """Whatever a crash or a full disk leaves unwritten, the next flush makes good.
+
+    `latest` gives the state and the results' schema as of the last commit.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        plan: Plan,
+        latest: Callable[[], tuple[State, pa.Schema]],
+        flush_seconds: float,
+        retention_seconds: float | None,
+    ) -> None:
+        self._database, self._directory, self._plan, self._latest = database, database.directory, plan, latest
+        self._flush_seconds, self._retention = flush_seconds, retention_seconds
+        self._flushing = threading.Lock()
+        self._waiting_bytes, self._stale_since = 0, time.monotonic()
+        self._stale = self._alerts_file_behind = True
+        self._written_schema: pa.Schema | None = None
+        (self._directory / files.RESULTS).mkdir(0o700, exist_ok=True)
+
+    def follow(self, result_bytes: int, alert_lines: Sequence[str]) -> None:
+        """Call it after each commit, while still holding the database's lock."""
+        self._waiting_bytes += result_bytes
+        if not self._stale:
+            self._stale, self._stale_since = True, time.monotonic()
+        if alert_lines and not self._alerts_file_behind:
+            try:
+                with open(self._directory / files.ALERTS, "a", opener=files.private) as file:
+                    file.writelines(f"{line}\n" for line in alert_lines)
+            except OSError:
+                self._alerts_file_behind = True  # the commit stands, and the next flush rewrites the file
+
+    @property
+    def due(self) -> bool:
+        overdue = time.monotonic() - self._stale_since >= self._flush_seconds
+        return self._waiting_bytes >= PART_BYTES or (overdue and (self._stale or self._retention is not None))
+
+    def flush(self) -> None:
+        with self._flushing:
+            with self._database.lock:
+                state, schema = self._latest()
+                waiting = self._database.query("SELECT first, size FROM journal ORDER BY first")
+                self._waiting_bytes, self._stale, self._stale_since = 0, False, time.monotonic()
+            try:
+                self._expire()
+                self._write_results(waiting, schema)
+                self._write_alerts()
+                with files.replacing(self._directory / files.SUMMARY) as file:
+                    file.write(json.dumps(summarize(self._plan, state), indent=2).encode() + b"\n")
+            except (OSError, StorageError) as error:
+                self._stale = True
+                raise StorageError(f"Cannot write to {self._directory}: {error}") from error
+
+    def _write_alerts(self) -> None:
+        with self._database.lock:
+            if self._alerts_file_behind:
+                lines = self._database.query("SELECT alert FROM alerts ORDER BY id")
+                with files.replacing(self._directory / files.ALERTS) as file:
+                    file.writelines(f"{line}\n".encode() for (line,) in lines)
+                self._alerts_file_behind = False
+
+    def _write_results(self, waiting: list[tuple[int, int]], schema: pa.Schema) -> None:
+        if schema is not self._written_schema:
+            parts.write_columns(self._directory, schema)
+            self._written_schema = schema
+        if not waiting:
+            return
+        first, end, archive = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
+        batches = (archive.journal_entry(start) for start, _ in waiting)
+        parts.write_part(self._directory, first, batches, schema)
+        with self._database.transaction():
+            self._database.query("DELETE FROM journal WHERE first < ?", end)
+            self._database.query("INSERT INTO parts VALUES (?, ?, ?)", first, end - first, time.time())
+
+    def _expire(self) -> None:
+        if self._retention is None:
+            return
+        database = self._database
+        old = database.query(
+            "SELECT first, size FROM parts WHERE time < ? ORDER BY first", time.time() - self._retention
+        )
+        for first, size in old:
+            with database.transaction():
+                database.query("DELETE FROM parts WHERE first = ?", first)
+                for table, column in (("recent", "sequence"), ("labels", "sequence"), ("commits", "first")):
+                    database.query(
+                        f"DELETE FROM {table} WHERE {column} >= ? AND {column} < ?", first, first + size
+                    )
+                parts.part_path(self._directory, first).unlink(missing_ok=True)

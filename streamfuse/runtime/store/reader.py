@@ -1,0 +1,163 @@
+"""Reads what an output directory has committed. It is safe beside a running writer."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfuse.errors import StorageError
+from streamfuse.plugin import Alert
+from streamfuse.runtime.store import parts
+from streamfuse.runtime.store.database import Database
+
+
+@dataclass(frozen=True)
+class StoredAlert:
+    id: int  # from 1, without gaps
+    time: datetime
+    alert: Alert
+
+
+class StoreReader:
+    def __init__(self, database: Database) -> None:
+        self.directory = database.directory
+        self._database = database
+
+    @staticmethod
+    def read(directory: Path) -> "StoreReader":
+        return StoreReader(Database(directory, writable=False))
+
+    def close(self) -> None:
+        self._database.close()
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Every column that any result has."""
+        return pa.ipc.read_schema(pa.py_buffer(self._database.note("schema")))
+
+    @property
+    def has_probes(self) -> bool:
+        # A process that was killed at its very start leaves a database without tables.
+        return bool(self._database.query("SELECT 1 FROM sqlite_master") and self._database.note("state"))
+
+    def alerts(self, after: int = 0, limit: int = -1) -> list[StoredAlert]:
+        """In order, from the one after this id."""
+        rows = self._database.query("SELECT * FROM alerts WHERE id > ? ORDER BY id LIMIT ?", after, limit)
+        return [
+            StoredAlert(row, datetime.fromtimestamp(time, UTC), Alert(**json.loads(text)))
+            for row, time, text in rows
+        ]
+
+    @property
+    def alert_count(self) -> int:
+        return int(self._database.query("SELECT coalesce(max(id), 0) FROM alerts")[0][0])
+
+    def audit(self, sequence: int) -> dict[str, Any]:
+        """When a probe's answer was committed, and with which settings, version and plugins."""
+        rows = self._database.query(
+            "SELECT commits.time, audit FROM commits JOIN starts ON start = id "
+            "WHERE first <= ? ORDER BY first DESC LIMIT 1",
+            sequence,
+        )
+        if not rows:
+            raise StorageError(f"Probe {sequence} is no longer kept in {self.directory}.")
+        return {"time": datetime.fromtimestamp(rows[0][0], UTC).isoformat(), **json.loads(rows[0][1])}
+
+    def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
+        """Of those probes that are within the service's horizon."""
+        found: dict[str, int] = {}
+        for start in range(0, len(probe_ids), 500):
+            some = probe_ids[start : start + 500]
+            marks = ",".join("?" * len(some))
+            found.update(
+                self._database.query(
+                    f"SELECT probe_id, sequence FROM recent WHERE probe_id IN ({marks})", *some
+                )
+            )
+        return found
+
+    def results(self, sequences: Sequence[int]) -> pa.RecordBatch:
+        """The answers as they were given, in the order asked for."""
+        schema, wanted = self.schema, sorted(set(sequences))
+        batches: list[pa.RecordBatch] = []
+        with self._database.lock:
+            for (table, first), members in self._homes(wanted).items():
+                if table == "parts":
+                    batches += parts.read_rows(self.directory, first, members)
+                else:
+                    batches.append(self.journal_entry(first).take([sequence - first for sequence in members]))
+        places = {sequence: place for place, sequence in enumerate(wanted)}
+        return _joined(batches, schema).take(
+            pa.array([places[sequence] for sequence in sequences], pa.int64())
+        )
+
+    def search(self, probe_id: str) -> pa.RecordBatch:
+        """Every kept answer to this probe, oldest first. This reads the id column of every part."""
+        with self._database.transaction():
+            firsts = self._database.query("SELECT first FROM journal ORDER BY first")
+            waiting = [_with_id(self.journal_entry(first), probe_id) for (first,) in firsts]
+            written = self._database.query("SELECT first FROM parts ORDER BY first")
+        batches: list[pa.RecordBatch] = []
+        for (first,) in written:
+            if parts.part_path(self.directory, first).exists():
+                with parts.open_part(self.directory, first) as part:
+                    hits = _with_id(part.read(["sequence", "probe_id"]), probe_id)["sequence"].to_pylist()
+                batches += parts.read_rows(self.directory, first, hits) if hits else []
+        return _joined(batches + waiting, self.schema)
+
+    def written(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        """The results that have reached Parquet, in order."""
+        for (first,) in self._database.query("SELECT first FROM parts ORDER BY first"):
+            with parts.open_part(self.directory, first) as part:
+                yield from part.iter_batches(1024, columns=columns)
+
+    def with_late_labels(self, results: pa.RecordBatch) -> pa.RecordBatch:
+        """The same rows, with the labels now in force as their truth."""
+        sequences = results["sequence"].to_pylist()
+        late = dict(
+            self._database.query(
+                "SELECT * FROM labels WHERE sequence IN (SELECT value FROM json_each(?))",
+                json.dumps(sequences),
+            )
+        )
+        truth = [late.get(*pair) for pair in zip(sequences, results["truth"].to_pylist(), strict=True)]
+        place = results.schema.get_field_index("truth")
+        return results.set_column(place, results.field(place), pa.array(truth, pa.string()))
+
+    def journal_entry(self, first: int) -> pa.RecordBatch:
+        ((stored,),) = self._database.query("SELECT results FROM journal WHERE first = ?", first)
+        return pa.ipc.open_stream(stored).read_next_batch()
+
+    def _homes(self, sequences: list[int]) -> dict[tuple[str, int], list[int]]:
+        homes: dict[tuple[str, int], list[int]] = defaultdict(list)
+        home, end = ("", 0), 0
+        for sequence in sequences:
+            if sequence >= end:
+                home, end = self._home(sequence)
+            homes[home].append(sequence)
+        return homes
+
+    def _home(self, sequence: int) -> tuple[tuple[str, int], int]:
+        for table in ("journal", "parts"):
+            statement = (
+                f"SELECT first, first + size FROM {table} WHERE first <= ? ORDER BY first DESC LIMIT 1"
+            )
+            for first, end in self._database.query(statement, sequence):
+                if sequence < end:
+                    return (table, first), end
+        raise StorageError(f"Probe {sequence} is not kept in {self.directory}.")
+
+
+def _with_id(results: Any, probe_id: str) -> Any:
+    return results.filter(pc.equal(results["probe_id"], probe_id))
+
+
+def _joined(batches: list[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+    nothing = pa.RecordBatch.from_pylist([], schema)
+    return pa.concat_batches([parts.conformed(batch, schema) for batch in batches] or [nothing])

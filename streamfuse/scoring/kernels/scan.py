@@ -1,0 +1,205 @@
+"""Finds the moments and the best scores of each row.
+
+One pass over the row takes the moments, and the maximum of each of 32 interleaved lanes and of each stretch.
+Every lane's peak is a different score, so the 20th highest peak is a floor under the row's 20 best scores.
+About 30 scores reach it, however long the row, and only the stretches that hold them are looked at again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Refs, frozen
+from streamfuse.batch.schema import SCORE_LIMIT
+from streamfuse.scoring.kernels.compiled import choose, inlined, kernel
+from streamfuse.scoring.kernels.ids import NO_REF, Text, precedes
+from streamfuse.scoring.kernels.simd import LANES, at_least, count_bits, lowest_bit, sweep
+
+STRETCH = 1024
+FEW = 2 * LANES
+
+
+class Reading(NamedTuple):
+    """How stored numbers become scores: distances are negated, and some numbers mean "no score"."""
+
+    sign: float = 1.0
+    missing: float = np.nan
+    limit: float = SCORE_LIMIT
+
+
+class Scan(NamedTuple):
+    """Per row. Undefined scores are NaN and undefined refs NO_REF."""
+
+    top: Floats  # best first, ties by id
+    top_refs: Refs
+    valid: Ints
+    mean: Floats
+    std: Floats
+    low: Floats
+    low_refs: Refs
+
+
+class _Scratch(NamedTuple):
+    peaks: AnyArray  # by lane
+    new_peaks: AnyArray
+    highs: Floats  # by stretch
+    scores: AnyArray  # by hit: a score that reaches the floor
+    columns: Refs
+    order: Refs
+    tied: Refs
+
+
+def scan(matrix: AnyArray, refs: Refs, text: Text, reading: Reading, depth: int, skip: Bools) -> Scan:
+    """`refs` names the cells, with one row for all or one per row. Rows marked in `skip` count as empty."""
+    size, width = matrix.shape
+    mean, std, low = np.full((3, size), np.nan)
+    found = Scan(
+        top=np.full((size, depth), np.nan),
+        top_refs=np.full((size, depth), NO_REF, np.int32),
+        valid=np.zeros(size, np.int64),
+        mean=mean,
+        std=std,
+        low=low,
+        low_refs=np.full(size, NO_REF, np.int32),
+    )
+    peaks, new_peaks = np.empty((2, LANES), matrix.dtype)
+    columns, order, tied = np.empty((3, FEW + STRETCH), np.int32)
+    highs, scores = np.empty(width // STRETCH + 1), np.empty(FEW + STRETCH, matrix.dtype)
+    scratch = _Scratch(peaks, new_peaks, highs, scores, columns, order, tied)
+    _scan(frozen(matrix), frozen(refs), text, reading, frozen(skip), scratch, found)
+    return found
+
+
+@inlined
+def is_valid(stored: float, reading: Reading) -> bool:
+    return (abs(stored) < reading.limit) & (stored != reading.missing)
+
+
+@kernel
+def _scan(
+    matrix: AnyArray,
+    all_refs: Refs,
+    text: Text,
+    reading: Reading,
+    skip: Bools,
+    scratch: _Scratch,
+    found: Scan,
+) -> None:
+    width, sign, careful = matrix.shape[1], reading.sign, False
+    for probe in range(len(matrix)):
+        row, refs = matrix[probe], all_refs[min(probe, len(all_refs) - 1)]
+        first = width if skip[probe] else 0
+        while first < width and not is_valid(row[first], reading):
+            first += 1
+        if first == width:
+            continue
+        # Sums taken from one of the row's own scores keep their precision under a large offset.
+        origin = row[first]
+        count, total, squares, low, low_start, start = 0, 0.0, 0.0, sign * origin, first, 0
+        scratch.peaks[:] = -np.inf
+        while start < width:
+            stop = min(start + STRETCH, width)
+            valid, rise, square, least, most = sweep(
+                row, start, stop, reading, origin, careful, scratch.new_peaks
+            )
+            clean = valid == stop - start and _spans_valid_only(least, most, rise, reading)
+            trusted, careful = clean or careful, not clean
+            if trusted:
+                count, total, squares = count + valid, total + rise, squares + square
+                lowest, scratch.highs[start // STRETCH] = (least, most) if sign > 0 else (-most, -least)
+                if lowest < low:
+                    low, low_start = lowest, start
+                for lane in range(LANES):
+                    scratch.peaks[lane] = max(scratch.peaks[lane], scratch.new_peaks[lane])
+                start = stop
+        found.valid[probe] = count
+        found.mean[probe] = sign * (origin + total / count)
+        found.std[probe] = np.sqrt(max(squares - total * total / count, 0.0) / count)
+        found.low[probe] = low
+        found.low_refs[probe] = refs[_column_of(row, low_start, sign, low)]
+        _find_best(row, refs, text, reading, scratch, found.top[probe], found.top_refs[probe])
+
+
+@inlined
+def _spans_valid_only(least: float, most: float, total: float, reading: Reading) -> bool:
+    """A NaN shows in the total, and any other invalid score in the range."""
+    within = max(-least, most) < reading.limit and not least <= reading.missing <= most
+    return within and not np.isnan(total)
+
+
+@inlined
+def _column_of(row: AnyArray, start: int, sign: float, score: float) -> int:
+    while True:
+        bits = at_least(row, start, sign, score) & at_least(row, start, -sign, -score)
+        if bits:
+            return int(start + lowest_bit(bits))
+        start += LANES
+
+
+@inlined
+def _find_best(
+    row: AnyArray, refs: Refs, text: Text, reading: Reading, scratch: _Scratch, top: Floats, top_refs: Refs
+) -> None:
+    floor, peaks = -np.inf, scratch.peaks
+    for lane in range(LANES):
+        peak = np.float64(peaks[lane])
+        enough = count_bits(at_least(peaks, 0, 1.0, peak)) >= len(top)
+        floor = choose(enough & (peak > floor), peak, floor)
+    kept = hits = 0
+    for start in range(0, len(row), STRETCH):
+        if scratch.highs[start // STRETCH] >= floor:
+            hits = _collect(row, start, reading, floor, scratch, hits)
+        if hits > FEW or start + STRETCH >= len(row):
+            _presort(scratch, hits)
+            for hit in scratch.order[:hits]:
+                kept = _insert(top, top_refs, kept, scratch.scores[hit], refs[scratch.columns[hit]], text)
+            hits = 0
+            if kept == len(top):
+                floor = max(floor, top[-1])
+
+
+@inlined
+def _collect(row: AnyArray, start: int, reading: Reading, floor: float, scratch: _Scratch, hits: int) -> int:
+    for base in range(start, min(start + STRETCH, len(row)), FEW):
+        bits = (
+            at_least(row, base, reading.sign, floor)
+            | at_least(row, base + LANES, reading.sign, floor) << LANES
+        )
+        while bits:
+            # Unsigned, so that numba adds no check for a negative index.
+            column, hit = np.uint64(base + lowest_bit(bits)), np.uint64(hits)
+            bits &= bits - 1
+            scratch.scores[hit], scratch.columns[hit] = reading.sign * row[column], column
+            hits += is_valid(row[column], reading)
+    return hits
+
+
+@inlined
+def _presort(scratch: _Scratch, hits: int) -> None:
+    """Order a few hits by counting, which takes no branch. Inserted in that order, they hardly move."""
+    scores, order, tied = scratch.scores, scratch.order, scratch.tied
+    for hit in range(hits):
+        order[hit], tied[hit] = hit, 0
+    if hits <= FEW:
+        scores[hits:FEW] = np.nan
+        for hit in range(hits):
+            level = -scores[hit]
+            not_above = at_least(scores, 0, -1.0, level) | at_least(scores, LANES, -1.0, level) << LANES
+            rank = np.uint64(hits - count_bits(not_above))
+            order[rank + np.uint64(tied[rank])] = hit
+            tied[rank] += 1
+
+
+@inlined
+def _insert(top: Floats, top_refs: Refs, kept: int, score: float, ref: int, text: Text) -> int:
+    place = kept
+    while place > 0:
+        above = np.uint64(place - 1)
+        if top[above] > score or (top[above] == score and precedes(text, top_refs[above], ref)):
+            break
+        if place < len(top):
+            top[place], top_refs[place] = top[above], top_refs[above]
+        place -= 1
+    if place < len(top):
+        top[place], top_refs[place] = score, ref
+    return min(kept + 1, len(top))

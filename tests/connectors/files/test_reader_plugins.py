@@ -1,0 +1,109 @@
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from streamfuse import InputError, PluginError, SettingsError, make_batch
+from streamfuse.connectors.files.source import open_source
+from streamfuse.plugin import Reader, hookimpl
+from streamfuse.plugin.registry import Registry
+from tests.support.cli import cli
+from tests.support.sources import plain, source, write
+
+
+class Hits(Reader):
+    """Its files would pass for a matrix."""
+
+    name = "hits"
+    scale: float = 1
+
+    @classmethod
+    def recognizes(cls, path):
+        return path.suffix == ".hits"
+
+    def read(self, path):
+        for line in path.read_text().splitlines()[1:]:
+            probe, score = line.split(",")
+            if not probe:
+                raise InputError("A line has no probe.")
+            yield make_batch([probe], {path.stem: [{"ann": self.scale * float(score)}]})
+
+
+def opened(*paths, readers=(Hits,), **options):
+    plugin = SimpleNamespace(STREAMFUSE_API=1, streamfuse_readers=hookimpl(lambda: readers))
+    return open_source(paths, Registry([plugin]), **options)
+
+
+@pytest.fixture
+def hits(tmp_path):
+    return write(tmp_path / "voice.hits", ",x\np,1\nq,2\nr,3\n")
+
+
+def test_a_plugins_batches_are_merged_resumed_and_given_options(hits):
+    found = opened(hits, format="hits:scale=10", batch_size=2)
+    assert (found.matchers, found.probes) == (("voice",), None)
+    assert [len(batch) for batch in found.batches()] == [2, 1]
+    assert next(found.chunks(skip=2)).load()["voice"].to_pylist() == [[{"id": "ann", "score": 30}]]
+
+
+def test_a_plugins_claim_comes_first_and_its_file_is_joined_with_others(tmp_path, hits):
+    found = opened(hits, write(tmp_path / "face.csv", ",bo\nq,5\n"))
+    assert plain(found.batches(), found.matchers)[1] == {
+        "probe_id": "q",
+        "voice": {"ann": 2},
+        "face": {"bo": 5},
+    }
+
+
+def test_a_fault_in_the_file_names_the_file_and_any_other_names_the_plugin(hits):
+    with pytest.raises(InputError, match=f"{hits}: A line has no probe"):
+        list(opened(write(hits, ",x\np,1\n,2\n")).batches())
+    with pytest.raises(PluginError, match=r"The reader 'hits' .* raised ValueError"):
+        list(opened(write(hits, ",x\np,1\nq,two\n")).batches())
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"recognizes": classmethod(lambda cls, path: 1 / 0)}, "raised ZeroDivisionError"),
+        ({"read": lambda self, path: [{"probe_id": "p"}]}, "gave a dict"),
+        ({"read": lambda self, path: [make_batch("p", {name: [{}]}) for name in "ab"]}, "first batch lacks"),
+    ],
+)
+def test_a_plugin_that_breaks_the_contract_is_named(hits, members, cause):
+    broken = type("Broken", (Hits,), {"__module__": __name__, **members})
+    with pytest.raises(PluginError, match=f"The reader 'hits' .*{cause}"):
+        list(opened(hits, readers=[broken]).batches())
+
+
+def test_two_claims_are_settled_by_the_user(hits):
+    class Rival(Hits):
+        name = "rival"
+
+    with pytest.raises(InputError, match="hits and rival"):
+        opened(hits, readers=[Hits, Rival])
+    assert opened(hits, readers=[Hits, Rival], format="rival").matchers == ("voice",)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"format": "matrx"}, "Did you mean 'matrix'"),
+        ({"format": "matrix:decimal=dot"}, "'point' or 'comma'"),
+        ({"format": "matrix:probes=rows", "probes": "columns"}, "contradicts"),
+    ],
+)
+def test_a_wrong_format_option_is_explained(hits, options, cause):
+    with pytest.raises(SettingsError, match=cause):
+        source(hits, **options)
+
+
+def test_the_manuals_reader_runs_beside_a_matrix_from_the_command_line(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs/input.md").read_text()
+    plugin = write(tmp_path / "hits.py", re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1])
+    voice = write(tmp_path / "voice.hits", "ann ann=0.9 bo=0.2\nbo ann=0.8 bo=0.7\n")
+    face = write(tmp_path / "face.csv", ",bo,ann\nann,1,9\nbo,8,2\n")
+    options = ["--plugin", plugin, "--probes", "columns", "--truth", "same-id", "--batch-size", 1, "--json"]
+    summary = cli("run", voice, face, *options, "--out", tmp_path / "out").json()
+    assert {name: own["rank1"] for name, own in summary["matchers"].items()} == {"voice": 0.5, "face": 1}
