@@ -2,11 +2,11 @@ import logging
 import threading
 from unittest import mock
 
-from streamfuse.connectors.notifiers import notices
 from streamfuse.connectors.notifiers.webhook import Webhook
 from streamfuse.errors import StorageError
 from streamfuse.plugin import Notifier
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.outbox import notices
 from streamfuse.runtime.outbox.delivery import delivering, make_couriers
 from tests.support.alerting import log_alert, open_store
 from tests.support.programs import eventually
