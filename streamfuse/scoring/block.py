@@ -5,20 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Refs, frozen
+from streamfuse.arrays import AnyArray, Floats, Ints, Refs, frozen
 from streamfuse.plugin import Rows
 from streamfuse.scoring.columns import Columns
-from streamfuse.scoring.kernels.compiled import choose, kernel
-from streamfuse.scoring.kernels.ids import NO_REF
-from streamfuse.scoring.kernels.scan import Reading, Scan, is_valid, scan
-from streamfuse.scoring.kernels.simd import prefetch
+from streamfuse.scoring.kernels.gather import blank_repeats, gather
+from streamfuse.scoring.kernels.scan import Reading, Scan, scan
 from streamfuse.scoring.kernels.union import Union, unite
 
 # Scores worked on at once. It bounds memory; fewer would spend more time in Python than they save in cache.
 BLOCK_CELLS = 2**20
-
-# A row has left the cache between its scan and its look-ups, so those are started this many probes early.
-GATHER_AHEAD = 2
 
 # glibc hands freed memory back to the system, to fault it in again for the next block, until it has seen a
 # large allocation come and go. This one is never touched, and so costs nothing.
@@ -41,7 +36,7 @@ class Block:
     def candidates(self, probes: Ints, extra: Refs) -> Refs:
         """The shortlists' slots, then `extra` gallery refs with repeats blanked out."""
         refs = np.concatenate([self.union.refs[probes], extra], axis=1)
-        _blank_repeats(refs, np.zeros(self.columns.index.size + 1, np.int32))
+        blank_repeats(refs, np.zeros(self.columns.index.size + 1, np.int32))
         return refs
 
     def scores(self, probes: Ints, candidates: Refs) -> Floats:
@@ -57,7 +52,7 @@ class Block:
         for number, (matrix, gallery, reading) in self.columns.dense.items():
             skip = frozen(self.columns.absent[number])
             rows = probes + self.span.start
-            _gather(frozen(matrix), gallery.column_of_ref, reading, skip, rows, refs, scores[number])
+            gather(frozen(matrix), gallery.column_of_ref, reading, skip, rows, refs, scores[number])
         return scores
 
     def ids(self, refs: Refs) -> AnyArray:
@@ -102,41 +97,3 @@ def _scan_matcher(columns: Columns, number: int, span: slice, union: Union, dept
     listed = list(columns.listed)
     slots = union.scores[listed.index(number)] if number in listed else np.empty((len(skip), 0))
     return scan(slots, union.refs, text, Reading(), depth, skip)
-
-
-@kernel
-def _blank_repeats(refs: Refs, seen_in_row: Refs) -> None:
-    """`seen_in_row` has a spare last entry for refs outside the galleries, which stay as they are."""
-    spare = np.uint32(len(seen_in_row) - 1)
-    for probe in range(len(refs)):
-        own = refs[probe]
-        for slot in range(len(own)):
-            place = min(np.uint32(own[slot]), spare)
-            own[slot] |= NO_REF * ((seen_in_row[place] == probe + 1) & (place != spare))
-            seen_in_row[place] = probe + 1
-
-
-@kernel
-def _gather(
-    matrix: AnyArray,
-    column_of_ref: Refs,
-    reading: Reading,
-    skip: Bools,
-    rows: Ints,
-    refs: Refs,
-    scores: Floats,
-) -> None:
-    outside = np.uint32(len(column_of_ref) - 1)
-    for probe in range(len(rows)):
-        row, wanted, found = matrix[rows[probe]], refs[probe], scores[probe]
-        if skip[rows[probe]]:
-            continue
-        later = min(probe + GATHER_AHEAD, len(rows) - 1)
-        later_row = matrix[rows[later]]
-        for ref in refs[later]:
-            prefetch(later_row, column_of_ref[min(np.uint32(ref), outside)])
-        # No branch depends on what is loaded, so the cache misses overlap.
-        for slot in range(len(wanted)):
-            column = column_of_ref[min(np.uint32(wanted[slot]), outside)]
-            stored = row[np.uint32(max(column, 0))]
-            found[slot] = choose((column >= 0) & is_valid(stored, reading), reading.sign * stored, np.nan)

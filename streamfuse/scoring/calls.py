@@ -1,14 +1,13 @@
 """Calls into normalizers and fusers. Whatever they get wrong is reported under their name."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from streamfuse.arrays import Bools, Floats, frozen
 from streamfuse.plugin import Ballot, Fuser, Normalizer, Rows
 from streamfuse.plugin.method import Method, blamed, fault
-from streamfuse.scoring.kernels.compiled import choose, kernel
+from streamfuse.scoring.kernels.fusion import count_outside
 
 LARGEST = float(np.finfo(np.float64).max)
 
@@ -37,30 +36,7 @@ def _call(method: Method, call: Callable[[], Floats], wanted: Bools, bounds: tup
     if results.shape != wanted.shape:
         raise fault(method, f"returned an array of shape {results.shape}; expected {wanted.shape}.")
     low, high = max(float(bounds[0]), -LARGEST), min(float(bounds[1]), LARGEST)
-    if _count_outside(results.ravel(), wanted.ravel(), low, high):
+    if count_outside(results.ravel(), wanted.ravel(), low, high):
         stray = results[wanted & ~((results >= low) & (results <= high))][0]
         raise fault(method, f"returned {stray}; expected finite numbers from {bounds[0]:g} to {bounds[1]:g}.")
     return results
-
-
-@kernel
-def _count_outside(values: Floats, wanted: Bools, low: float, high: float) -> int:
-    count = 0
-    for i in range(len(values)):
-        count += wanted[i] & ~((values[i] >= low) & (values[i] <= high))
-    return count
-
-
-# Listed results are known to be finite, and saying so lets the minimum be vectorized.
-@partial(kernel, fastmath={"nnan", "nsz", "reassoc"})
-def fill_unlisted(results: Floats, listed: Bools, lowest: float, filled: Floats) -> None:
-    """Unlisted cells get `lowest` or, if that is infinite, the lowest listed result of their row."""
-    for probe in range(len(results)):
-        given, known, row = results[probe], listed[probe].view(np.uint8), filled[probe]
-        floor = lowest
-        if floor == -np.inf:
-            floor = np.inf
-            for cell in range(len(row)):
-                floor = min(floor, choose(known[cell] != 0, given[cell], np.inf))
-        for cell in range(len(row)):
-            row[cell] = choose(known[cell] != 0, given[cell], floor)

@@ -15,12 +15,13 @@ from streamfuse.plugin.rows import best_first
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block, read_blocks, spans_within_budget
 from streamfuse.scoring.columns import open_columns
+from streamfuse.scoring.kernels.fusion import fill_unlisted
 from streamfuse.scoring.kernels.ids import NO_REF
 from streamfuse.scoring.plan import Plan
 
 
 @dataclass(frozen=True)
-class Trials:
+class Comparisons:
     """Some probes of a block against some candidates. Each stage is worked out when first asked for."""
 
     plan: Plan
@@ -54,7 +55,7 @@ class Trials:
         scores = np.empty(self.raw.shape)
         for number, matcher in enumerate(plan.matchers):
             results = calls.normalized(matcher.normalizer, frozen(self.raw[number]), self.rows[number])
-            calls.fill_unlisted(results, listed[number], float(matcher.normalizer.bounds[0]), scores[number])
+            fill_unlisted(results, listed[number], float(matcher.normalizer.bounds[0]), scores[number])
             scores[number, ~counted[number, :, 0]] = 0.0
         weights = np.array([matcher.weight for matcher in plan.matchers])[:, None, None] * counted
         return Ballot(
@@ -74,25 +75,25 @@ class Trials:
         return np.where(listed, calls.fused(self.plan.fuser, self.ballot, listed), np.nan)
 
 
-def whole_trials(plan: Plan, block: Block, probes: Ints, quarantined: Bools) -> Iterator[Trials]:
+def whole_comparisons(plan: Plan, block: Block, probes: Ints, quarantined: Bools) -> Iterator[Comparisons]:
     """These probes against every candidate, a few at a time. `quarantined` is matchers x block probes."""
     everyone = np.append(np.arange(block.columns.index.size, dtype=np.int32), np.int32(NO_REF))
     cells = (len(everyone) + block.union.refs.shape[1]) * len(plan.matchers)
     for span in spans_within_budget(np.full(len(probes), cells)):
         some = probes[span]
         refs = block.candidates(some, np.broadcast_to(everyone, (len(some), len(everyone))))
-        yield Trials(plan, block, some, refs, block.scores(some, refs), quarantined[:, some], whole=True)
+        yield Comparisons(plan, block, some, refs, block.scores(some, refs), quarantined[:, some], whole=True)
 
 
-def all_trials(batch: pa.RecordBatch, plan: Plan) -> Iterator[Trials]:
+def all_comparisons(batch: pa.RecordBatch, plan: Plan) -> Iterator[Comparisons]:
     """Every comparison of a batch, in probe order, for training and evaluation.
 
-    A trial's row in the batch is `trials.block.span.start + trials.probes`.
+    The probes' rows in the batch are `comparisons.block.span.start + comparisons.probes`.
     """
     check_batch(batch, plan.names)
     for block in read_blocks(open_columns(batch, plan), depth=1) if len(batch) else ():
         nobody = np.zeros((len(plan.matchers), block.size), bool)
-        yield from whole_trials(plan, block, np.arange(block.size), nobody)
+        yield from whole_comparisons(plan, block, np.arange(block.size), nobody)
 
 
 def _take(top: Floats, probes: Ints, depth: int | None) -> Floats:

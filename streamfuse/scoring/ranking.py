@@ -12,7 +12,7 @@ import numpy as np
 from streamfuse.arrays import Bools, Floats, Ints, Refs
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block
-from streamfuse.scoring.comparisons import Trials, whole_trials
+from streamfuse.scoring.comparisons import Comparisons, whole_comparisons
 from streamfuse.scoring.kernels.ids import NO_REF
 from streamfuse.scoring.kernels.scan import Reading, scan
 from streamfuse.scoring.plan import Plan
@@ -57,14 +57,14 @@ def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
                 trials = _pruned_trials(plan, block, unsure, quarantined, depth, earliest)
                 _record(trials, ranking)
                 unsure = unsure[~_is_exact(trials, ranking, earliest)]
-    for trials in whole_trials(plan, block, unsure, quarantined) if len(unsure) else ():
+    for trials in whole_comparisons(plan, block, unsure, quarantined) if len(unsure) else ():
         _record(trials, ranking)
     return ranking
 
 
 def _pruned_trials(
     plan: Plan, block: Block, probes: Ints, quarantined: Bools, depth: int, earliest: int
-) -> Trials:
+) -> Comparisons:
     extra = [np.broadcast_to(np.arange(earliest, dtype=np.int32), (len(probes), earliest))]
     for number in block.columns.dense:
         extra.append(block.scans[number].top_refs[probes, :depth])
@@ -77,16 +77,16 @@ def _pruned_trials(
     for number in block.columns.dense:
         found = block.scans[number]
         raw[number, :, -1] = np.where(found.valid[probes] > depth, found.top[probes, depth - 1], np.nan)
-    return Trials(plan, block, probes, refs, raw, quarantined[:, probes], whole=False)
+    return Comparisons(plan, block, probes, refs, raw, quarantined[:, probes], whole=False)
 
 
-def _is_exact(trials: Trials, ranking: Ranking, earliest: int) -> Bools:
+def _is_exact(trials: Comparisons, ranking: Ranking, earliest: int) -> Bools:
     bound = trials.fused[:, -1]
     last, last_ref = ranking.scores[trials.probes, -1], ranking.refs[trials.probes, -1]
     return np.asarray(np.isnan(bound) | (last > bound) | ((last == bound) & (last_ref < earliest)))
 
 
-def _record(trials: Trials, ranking: Ranking) -> None:
+def _record(trials: Comparisons, ranking: Ranking) -> None:
     probes, refs, ballot = trials.probes, trials.refs, trials.ballot
     real = np.where(refs == NO_REF, np.nan, trials.fused)
     nobody = np.zeros(len(probes), bool)

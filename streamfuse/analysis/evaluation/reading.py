@@ -12,7 +12,7 @@ from streamfuse.arrays import Bools, Ints
 from streamfuse.batch.validate import check_batch, probe_columns
 from streamfuse.errors import InputError
 from streamfuse.scoring.block import Block
-from streamfuse.scoring.comparisons import all_trials
+from streamfuse.scoring.comparisons import all_comparisons
 from streamfuse.scoring.plan import Plan
 
 MAX_SCORES = 100_000_000
@@ -34,7 +34,7 @@ def read_scores(
             continue
         kept.append(labelled)
         first_ref = sum(map(len, pools))
-        for trials in all_trials(labelled, plan):
+        for trials in all_comparisons(labelled, plan):
             references.append(np.where(trials.refs < 0, -1, trials.refs.astype(np.int64) + first_ref))
             raws.append(trials.raw)
             empties.append(_empty(trials.block)[:, trials.probes])

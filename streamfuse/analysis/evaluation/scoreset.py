@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamfuse.analysis.metrics.verification import Claims
 from streamfuse.analysis.training.labelled import Mates
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints
-from streamfuse.scoring.comparisons import Trials, all_trials
+from streamfuse.scoring.comparisons import Comparisons, all_comparisons
 from streamfuse.scoring.plan import Plan
 
 Task = Literal["identification", "verification", "retrieval"]
@@ -48,9 +48,9 @@ class ScoreSet:
     def raw(self, matcher: int) -> list[Floats]:
         return [sheet.raw[matcher] for sheet in self.sheets]
 
-    def trials(self, plan: Plan) -> Iterator[Trials]:
+    def trials(self, plan: Plan) -> Iterator[Comparisons]:
         """The sheets again, under another plan. How probes are grouped does not depend on its methods."""
-        return (trials for batch in self.batches for trials in all_trials(batch, plan))
+        return (trials for batch in self.batches for trials in all_comparisons(batch, plan))
 
     def claims(self, scores: Sequence[Floats]) -> Claims:
         flat = _flat(scores)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamfuse.arrays import Bools, Keys
 from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError
-from streamfuse.scoring.comparisons import Trials, all_trials
+from streamfuse.scoring.comparisons import Comparisons, all_comparisons
 from streamfuse.scoring.kernels.ids import id_keys, scrambled
 from streamfuse.scoring.plan import Plan
 
@@ -18,7 +18,7 @@ Mates = Mapping[str, Collection[str]]
 
 @dataclass(frozen=True)
 class Labelled:
-    trials: Trials
+    trials: Comparisons
     mated: Bools  # probes: known to have a mate
     unenrolled: Bools  # probes: known to have none
     is_mate: Bools  # probes x candidates
@@ -35,7 +35,7 @@ class TrainingSet:
     def read(self, plan: Plan) -> Iterator[Labelled]:
         first, labels = 0, 0
         for batch in self.batches():
-            for trials in all_trials(batch, plan):
+            for trials in all_comparisons(batch, plan):
                 rows = trials.block.span.start + trials.probes
                 part = self._label(trials, probe_columns(batch.slice(rows[0], len(rows))), first + rows[0])
                 labels += int((part.mated | part.unenrolled).sum())
@@ -47,7 +47,7 @@ class TrainingSet:
                 "--truth FILE, or --truth same-id where a probe's mate has the probe's own id."
             )
 
-    def _label(self, trials: Trials, probes: dict[str, pa.Array], first: int) -> Labelled:
+    def _label(self, trials: Comparisons, probes: dict[str, pa.Array], first: int) -> Labelled:
         candidates = trials.block.columns.pool.keys[trials.refs]
         truth = id_keys(probes["truth"])
         mated = truth != 0

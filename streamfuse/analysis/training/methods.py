@@ -16,7 +16,7 @@ from streamfuse.plugin import Fuser, FuserTraining, Normalizer, NormalizerTraini
 from streamfuse.plugin.chain import chained, steps_of
 from streamfuse.plugin.method import blamed, fault
 from streamfuse.scoring import calls
-from streamfuse.scoring.comparisons import Trials
+from streamfuse.scoring.comparisons import Comparisons
 from streamfuse.scoring.kernels.ids import scrambled
 from streamfuse.scoring.plan import MatcherPlan, Plan
 
@@ -29,7 +29,7 @@ MOST_SCORES = 4_000_000
 log = logging.getLogger(__name__)
 
 
-class Comparisons(NamedTuple):
+class ClassScores(NamedTuple):
     genuine: Floats  # comparisons x matchers
     impostor: Floats
     impostor_ids: AnyArray
@@ -71,8 +71,8 @@ def fitted(method: M, training: Any, subject: str = "") -> M:
 
 
 def _gather(
-    plan: Plan, training: TrainingSet, values: Callable[[Trials], tuple[Floats, Bools]]
-) -> Comparisons:
+    plan: Plan, training: TrainingSet, values: Callable[[Comparisons], tuple[Floats, Bools]]
+) -> ClassScores:
     size = min(MOST_COMPARISONS, MOST_SCORES // len(plan.matchers))
     genuine, impostor = Sample(size), Sample(size)
     for part in training.read(plan):
@@ -87,14 +87,14 @@ def _gather(
     for name, own, rest in zip(plan.names, mates.T, others.T, strict=True):
         if not (np.isnan(own).all() or np.isnan(rest).all()) and np.nanmean(own) < np.nanmean(rest):
             log.warning("%r scores mates lower than non-mates. If it gives distances, use --distance.", name)
-    return Comparisons(mates, others, ids, impostor.wants(tickets))
+    return ClassScores(mates, others, ids, impostor.wants(tickets))
 
 
 def _next_step(normalizer: Normalizer) -> int:
     return next((n for n, step in enumerate(steps_of(normalizer)) if step.needs_fit), 0)
 
 
-def _before_next_step(trials: Trials) -> tuple[Floats, Bools]:
+def _before_next_step(trials: Comparisons) -> tuple[Floats, Bools]:
     scores = trials.raw.copy()
     for number, matcher in enumerate(trials.plan.matchers):
         if done := steps_of(matcher.normalizer)[: _next_step(matcher.normalizer)]:
@@ -104,12 +104,12 @@ def _before_next_step(trials: Trials) -> tuple[Floats, Bools]:
     return scores, np.asarray(~np.isnan(scores).all(axis=0))
 
 
-def _on_the_ballot(trials: Trials) -> tuple[Floats, Bools]:
+def _on_the_ballot(trials: Comparisons) -> tuple[Floats, Bools]:
     ballot = trials.ballot
     return np.where(ballot.counted, ballot.scores, np.nan), np.asarray(ballot.listed.any(axis=0))
 
 
-def _fit_next_step(matcher: MatcherPlan, number: int, found: Comparisons) -> MatcherPlan:
+def _fit_next_step(matcher: MatcherPlan, number: int, found: ClassScores) -> MatcherPlan:
     if not matcher.normalizer.needs_fit:
         return matcher
     genuine, impostor = found.genuine[:, number], found.impostor[:, number]

@@ -12,7 +12,7 @@ from streamfuse.analysis.training.sample import Sample
 from streamfuse.arrays import Bools, Floats
 from streamfuse.errors import InputError
 from streamfuse.plugin import Rows
-from streamfuse.scoring.comparisons import Trials
+from streamfuse.scoring.comparisons import Comparisons
 from streamfuse.scoring.plan import Plan
 
 MOST_SEARCHES = 200_000
@@ -30,7 +30,7 @@ class Searches:
     mate_removed: Floats
 
 
-class _Renormalized(Trials):
+class _Renormalized(Comparisons):
     """Rows come from `raw` alone, so that a score taken out of it has no say in any normalizer."""
 
     @cached_property
