@@ -53,7 +53,7 @@ def serve_demo(port: int, workers: int) -> None:
         console().print("Look up probe-7 for an explanation. Ctrl-C ends the demo.")
         for batch in _traffic():
             due = time.monotonic() + BATCH_SECONDS
-            service.answer(service.submit(service.intake(batch.schema).check(batch, None)))
+            service.answer(service.submit(service.validator(batch.schema).check(batch, None)))
             time.sleep(max(due - time.monotonic(), 0))
 
 

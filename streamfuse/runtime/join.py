@@ -15,7 +15,7 @@ from streamfuse.batch.validate import probe_columns
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Submission:
     """A checked batch with some of the matchers. Bit m of `given[row]` is on if the row has matcher m."""
 
     batch: pa.RecordBatch
@@ -50,7 +50,7 @@ class Joined:
 class _Pending:
     due: float
     given: int = 0
-    sources: list[tuple[Part, int]] = field(default_factory=list)  # each part, and the matchers it supplies
+    sources: list[tuple[Submission, int]] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)
 
 
@@ -70,7 +70,7 @@ class Join:
     def next_due(self) -> float | None:
         return next(iter(self._pending.values())).due if self._pending else None
 
-    def add(self, part: Part, rows: Iterable[int], now: float) -> tuple[list[Joined], list[int]]:
+    def add(self, part: Submission, rows: Iterable[int], now: float) -> tuple[list[Joined], list[int]]:
         """The probes that these rows complete, and the rows that brought nothing new."""
         complete: dict[str, _Pending] = {}
         repeats = []
@@ -98,7 +98,7 @@ class Join:
         return self._assemble(overdue)
 
     def _assemble(self, probes: Iterable[tuple[str, _Pending]]) -> list[Joined]:
-        groups: dict[tuple[tuple[Part, int], ...], dict[str, list[int]]] = {}
+        groups: dict[tuple[tuple[Submission, int], ...], dict[str, list[int]]] = {}
         for probe_id, probe in probes:
             groups.setdefault(tuple(probe.sources), {})[probe_id] = probe.rows
         return [
@@ -106,7 +106,9 @@ class Join:
             for sources, rows in groups.items()
         ]
 
-    def _batch(self, sources: Sequence[tuple[Part, int]], rows: Iterable[Sequence[int]]) -> pa.RecordBatch:
+    def _batch(
+        self, sources: Sequence[tuple[Submission, int]], rows: Iterable[Sequence[int]]
+    ) -> pa.RecordBatch:
         columns: dict[str, tuple[pa.Field, pa.Array]] = {}
         probes = None
         for (part, supplied), own_rows in zip(sources, rows, strict=True):

@@ -9,7 +9,7 @@ from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseE
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.pipeline import Pipeline, Step
 from streamfuse.runtime.store import Store
-from streamfuse.service.desk import Desk, Piece
+from streamfuse.service.pending import PendingRequests, ReadyBatch
 from streamfuse.service.refusals import UnavailableError, log, log_failure
 
 # Even for 8 MiB requests, the copy costs less than a scoring call, a monitor call and a commit for each.
@@ -17,14 +17,20 @@ COALESCED_BYTES = 36 * 2**20
 COALESCED_PROBES = 4096
 STEPS_PER_COMMIT = 4
 
-Load = list[Piece]  # scored as one batch
+Load = list[ReadyBatch]  # scored as one batch
 
 
 class Conveyor:
-    def __init__(self, engine: Engine, store: Store, desk: Desk, committed: Callable[[Sequence[Step]], None]):
+    def __init__(
+        self,
+        engine: Engine,
+        store: Store,
+        requests: PendingRequests,
+        committed: Callable[[Sequence[Step]], None],
+    ):
         self.pipeline = Pipeline(engine, store.state)
         self.storage_error: StorageError | None = None
-        self._store, self._desk, self._committed = store, desk, committed
+        self._store, self._requests, self._committed = store, requests, committed
         self._again: deque[Load] = deque()
         self._in_flight: deque[Load] = deque()
         self._scored: list[tuple[Load, Step]] = []
@@ -61,7 +67,7 @@ class Conveyor:
             assert step.results is not None
             start = 0
             for piece in load:
-                self._desk.answer(piece, step.results.slice(start, len(piece.ids)))
+                self._requests.answer(piece, step.results.slice(start, len(piece.ids)))
                 start += len(piece.ids)
 
     def commit(self, steps: Sequence[Step], labels: Mapping[int, str | None] | None = None) -> None:
@@ -77,19 +83,24 @@ class Conveyor:
         self._committed(steps)
 
     def abandon(self, error: Exception) -> None:
-        for load in (*(load for load, _ in self._scored), *self._in_flight, *self._again, self._desk.ready):
-            self._desk.refuse(load, error)
-        for queue in (self._scored, self._in_flight, self._again, self._desk.ready):
+        for load in (
+            *(load for load, _ in self._scored),
+            *self._in_flight,
+            *self._again,
+            self._requests.ready,
+        ):
+            self._requests.refuse(load, error)
+        for queue in (self._scored, self._in_flight, self._again, self._requests.ready):
             queue.clear()
         self.pipeline = Pipeline(self.pipeline.engine, self._store.state)
 
     @property
     def _queued(self) -> bool:
-        return bool(self._again or self._desk.ready)
+        return bool(self._again or self._requests.ready)
 
     def _fill(self) -> None:
         while self._queued and not self.pipeline.full:
-            load = self._again.popleft() if self._again else _next_load(self._desk.ready)
+            load = self._again.popleft() if self._again else _next_load(self._requests.ready)
             try:
                 batches = [piece.batch for piece in load]
                 self._store.admit(batches[0].schema)  # a join can bring together columns that clash
@@ -116,10 +127,10 @@ class Conveyor:
             error = RuntimeError()
         elif not isinstance(error, InputError | PluginError):
             error = UnavailableError(f"The probes could not be scored: {error}")
-        self._desk.refuse(load, error)
+        self._requests.refuse(load, error)
 
 
-def _next_load(ready: deque[Piece]) -> Load:
+def _next_load(ready: deque[ReadyBatch]) -> Load:
     """The first piece, and as many after it as have the same columns and fit in a batch."""
     load = [ready.popleft()]
     size, probes, schema = load[0].batch.get_total_buffer_size(), len(load[0].ids), load[0].batch.schema

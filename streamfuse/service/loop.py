@@ -13,7 +13,7 @@ from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.pipeline import Step
 from streamfuse.runtime.store import Store
 from streamfuse.service.conveyor import Conveyor
-from streamfuse.service.desk import Desk, Request
+from streamfuse.service.pending import PendingRequests, Request
 from streamfuse.service.refusals import RETRY_SECONDS, UnavailableError, log, log_failure
 
 # When stopping, the longest that pending probes wait for their other matchers.
@@ -26,8 +26,8 @@ STOPPING = UnavailableError("The service is stopping. Send the request again whe
 
 
 @dataclass(frozen=True)
-class Chore:
-    """A change other than scoring. Chores run in order, each once the probes that it names are settled."""
+class Command:
+    """A change other than scoring. Commands run in order, each once the probes that it names are settled."""
 
     action: Callable[[Conveyor], Any]
     after: list[str]
@@ -39,11 +39,11 @@ class Loop:
         self, engine: Engine, store: Store, deadline: float, committed: Callable[[Sequence[Step]], None]
     ) -> None:
         self._store = store
-        self._desk = Desk(store, deadline)
-        self._conveyor = Conveyor(engine, store, self._desk, committed)
+        self._requests = PendingRequests(store, deadline)
+        self._conveyor = Conveyor(engine, store, self._requests, committed)
         self._arrival = threading.Condition()
-        self._inbox: list[tuple[Request | Chore, float]] = []
-        self._chores: deque[Chore] = deque()
+        self._inbox: list[tuple[Request | Command, float]] = []
+        self._commands: deque[Command] = deque()
         self._unfinished: set[Future[Any]] = set()
         self._stop_by: float | None = None
         self._next_trial = 0.0
@@ -54,14 +54,14 @@ class Loop:
 
     @property
     def pending(self) -> int:
-        return len(self._desk)
+        return len(self._requests)
 
     @property
     def closed(self) -> StreamfuseError | None:
         """Why new probes are refused, if they are."""
         return STOPPING if self._stop_by is not None or self._ended else self._conveyor.storage_error
 
-    def put(self, job: Request | Chore) -> None:
+    def put(self, job: Request | Command) -> None:
         job.done.set_running_or_notify_cancel()  # a client that goes away cannot take its job back
         with self._arrival:
             if self._ended:
@@ -81,7 +81,7 @@ class Loop:
 
     def _run(self) -> None:
         try:
-            while self._stop_by is None or len(self._desk) or self._chores:
+            while self._stop_by is None or len(self._requests) or self._commands:
                 self._turn()
         except BaseException as error:
             self.failed = True
@@ -98,37 +98,37 @@ class Loop:
             jobs, self._inbox, now = self._inbox, [], time.monotonic()
         # Deadlines go by the time of arrival, so a part that came in time is never late for our own delays.
         for job, arrived in jobs:
-            if isinstance(job, Chore):
-                job.after[:] = [probe_id for probe_id in job.after if probe_id in self._desk]
-                self._chores.append(job)
+            if isinstance(job, Command):
+                job.after[:] = [probe_id for probe_id in job.after if probe_id in self._requests]
+                self._commands.append(job)
             else:
-                self._desk.add(job, arrived, self.closed)
-        self._desk.expire(now if self._stop_by is None or now < self._stop_by else float("inf"))
+                self._requests.add(job, arrived, self.closed)
+        self._requests.expire(now if self._stop_by is None or now < self._stop_by else float("inf"))
         self._conveyor.advance()
-        self._do_chores()
+        self._do_commands()
         if self._conveyor.storage_error and now >= self._next_trial:
             self._try_storage()
 
     def _patience(self) -> float:
-        stop_by = self._stop_by if len(self._desk) or self._stop_by is None else 0.0
+        stop_by = self._stop_by if len(self._requests) or self._stop_by is None else 0.0
         moments = [
-            moment - time.monotonic() for moment in (self._desk.next_due, stop_by) if moment is not None
+            moment - time.monotonic() for moment in (self._requests.next_due, stop_by) if moment is not None
         ]
         return max(min([*moments, RETRY_SECONDS]), 0.0)
 
-    def _do_chores(self) -> None:
-        while self._chores:
-            chore = self._chores[0]
-            while chore.after and chore.after[-1] not in self._desk:
-                chore.after.pop()
-            if chore.after:
+    def _do_commands(self) -> None:
+        while self._commands:
+            command = self._commands[0]
+            while command.after and command.after[-1] not in self._requests:
+                command.after.pop()
+            if command.after:
                 return
-            self._chores.popleft()
+            self._commands.popleft()
             self._conveyor.settle()
             try:
-                chore.done.set_result(chore.action(self._conveyor))
+                command.done.set_result(command.action(self._conveyor))
             except Exception as error:
-                chore.done.set_exception(error)
+                command.done.set_exception(error)
 
     def _try_storage(self) -> None:
         first_failure = not self._next_trial

@@ -14,12 +14,17 @@ from fastapi import FastAPI
 from streamfuse.errors import SettingsError
 from streamfuse.plugin import Notifier
 from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.outbox.delivery import delivering, make_workers
 from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access
-from streamfuse.service.flight import FlightApi
-from streamfuse.service.http import make_app
+from streamfuse.service.dashboard.history import History
+from streamfuse.service.dashboard.routes import dashboard_routes
+from streamfuse.service.dashboard.view import View
+from streamfuse.service.flight.server import FlightApi
+from streamfuse.service.http.app import make_app
 from streamfuse.service.limits import Limits
-from streamfuse.service.operations import watched
+from streamfuse.service.metrics.exposition import metrics_routes
+from streamfuse.service.metrics.tally import Tally
 from streamfuse.service.service import Listener, Service
 
 # How long clients have to take their last answers.
@@ -59,10 +64,13 @@ def serving(
 ) -> Iterator[Server]:
     """The whole service, with its dashboard, metrics and notifiers. The engine and the store stay open."""
     with closing(Service(engine, store, limits)) as service:
-        for listener in listeners:
+        tally, workers = Tally(len(service.plan.names)), make_workers(notifiers, store)
+        for listener in (*listeners, tally.take):
             service.subscribe(listener)
-        app = make_app(service, access)
-        with watched(service, app, notifiers), _listening(service, app, access) as server:
+        app, history = make_app(service, access), History(service, tally)
+        app.include_router(metrics_routes(service, tally, workers), include_in_schema=False)
+        app.include_router(dashboard_routes(View(service, history, workers)), include_in_schema=False)
+        with history.recording(), delivering(workers), _listening(service, app, access) as server:
             yield server
 
 

@@ -18,20 +18,20 @@ from streamfuse.plugin import State
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.pipeline import Step
 from streamfuse.runtime.store import Store
+from streamfuse.service.codecs.json import result_rows
 from streamfuse.service.conveyor import Conveyor
-from streamfuse.service.desk import Request
-from streamfuse.service.intake import Checked, Intake
-from streamfuse.service.json_codec import result_rows
 from streamfuse.service.limits import Limits, Quota
-from streamfuse.service.loop import Chore, Loop
+from streamfuse.service.loop import Command, Loop
+from streamfuse.service.metrics.traffic import Traffic
+from streamfuse.service.pending import Request
 from streamfuse.service.refusals import BusyError, Refusal, log, log_failure, refusal_for
-from streamfuse.service.traffic import Traffic
+from streamfuse.service.validator import Checked, Validator
 
 Listener = Callable[[Sequence[Step]], None]
 
 FLUSH_POLL_SECONDS = 0.2
 FLUSH_RETRY_SECONDS = 5.0
-CHORES = ""  # the lane of labels, which no matcher can be called
+COMMANDS = ""  # the lane of labels, which no matcher can be called
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ class Service:
             "audit": self.store.audit(sequence),
         }
 
-    def intake(self, schema: pa.Schema) -> Intake:
-        return Intake(schema, self.store, self.limits)
+    def validator(self, schema: pa.Schema) -> Validator:
+        return Validator(schema, self.store, self.limits)
 
     def submit(self, checked: Checked, wait: float = 0.0) -> Receipt:
         """Raises BusyError if there is no room within `wait` seconds."""
@@ -135,7 +135,7 @@ class Service:
     def label(self, labels: Mapping[str, str | None]) -> "Future[dict[str, Any]]":
         """Set the truth of earlier probes; None withdraws it. Pending probes are waited for."""
         size = sum(len(probe_id) + len(truth or "") for probe_id, truth in labels.items())
-        return self._chore(partial(self._relabel, labels), list(labels), size)
+        return self._command(partial(self._relabel, labels), list(labels), size)
 
     def accept(self, matcher: str) -> "Future[dict[str, Any]]":
         """Take a matcher's present scores as its normal ones."""
@@ -145,7 +145,7 @@ class Service:
             conveyor.commit([step])
             return {"alerts": [asdict(alert) for alert in step.alerts]}
 
-        return self._chore(accept, [], 0)
+        return self._command(accept, [], 0)
 
     def refuse(self, reason: BaseException | Refusal) -> Refusal:
         """Count a refusal, and put it in terms for the client."""
@@ -160,10 +160,10 @@ class Service:
         done.add_done_callback(lambda _: self._quota.give_back(shares))
         return done
 
-    def _chore(self, action: Callable[[Conveyor], Any], after: list[str], size: int) -> "Future[Any]":
-        chore = Chore(action, after, self._reserve({CHORES: self.limits.share(len(after), size)}, 0.0))
-        self._loop.put(chore)
-        return chore.done
+    def _command(self, action: Callable[[Conveyor], Any], after: list[str], size: int) -> "Future[Any]":
+        command = Command(action, after, self._reserve({COMMANDS: self.limits.share(len(after), size)}, 0.0))
+        self._loop.put(command)
+        return command.done
 
     def _relabel(self, labels: Mapping[str, str | None], conveyor: Conveyor) -> dict[str, Any]:
         sequences = self.store.sequences(list(labels))

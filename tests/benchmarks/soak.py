@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from streamfuse.analysis.simulate import Simulation
-from streamfuse.service.arrow_codec import ARROW, write_stream
+from streamfuse.service.codecs.arrow import ARROW, write_stream
 from tests.benchmarks.service import renamed
 from tests.benchmarks.timing import table
 from tests.support.serving import serving

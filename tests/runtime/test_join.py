@@ -6,14 +6,14 @@ from hypothesis import settings as budget
 from hypothesis import strategies as st
 
 from streamfuse import Scorer, make_batch
-from streamfuse.runtime.join import Join, Part
+from streamfuse.runtime.join import Join, Submission
 
 MATCHERS = ("a", "b", "c")
 
 
 def part(batch):
     mask = sum(1 << number for number, name in enumerate(MATCHERS) if name in batch.schema.names)
-    return Part(batch, batch["probe_id"].to_pylist(), [mask] * len(batch))
+    return Submission(batch, batch["probe_id"].to_pylist(), [mask] * len(batch))
 
 
 def add(join, ids, *names, now=0.0, score=1.0, **options):

@@ -8,7 +8,7 @@ from pyarrow import flight
 
 from streamfuse import Client, SettingsError
 from streamfuse.service.access import Access, Address, Tls, read_token
-from streamfuse.service.http import make_app
+from streamfuse.service.http.app import make_app
 from streamfuse.service.server import check_access
 from tests.support.probes import batch, row
 from tests.support.programs import program

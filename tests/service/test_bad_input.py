@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamfuse import InputError, make_batch
-from streamfuse.service.arrow_codec import ARROW, write_stream
+from streamfuse.service.codecs.arrow import ARROW, write_stream
 from tests.support.probes import MATCHERS, batch, post, row, submit
 from tests.support.serving import serving_here
 

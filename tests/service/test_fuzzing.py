@@ -12,8 +12,8 @@ import pytest
 
 from streamfuse import InputError
 from streamfuse.analysis.simulate import MATCHERS, Simulation
-from streamfuse.service.arrow_codec import read_stream
-from streamfuse.service.json_codec import read_labels, read_probes, result_rows, write_json
+from streamfuse.service.codecs.arrow import read_stream
+from streamfuse.service.codecs.json import read_labels, read_probes, result_rows, write_json
 from tests.support.probes import row, submit
 
 ROUNDS = 500
@@ -99,7 +99,7 @@ def test_damaged_json(start):
         body = damaged_bytes(body, chance) if number % 4 == 0 else body
         probes, given = read_probes(body, service.plan.names, service.store.schema, service.limits)
         write_json(
-            result_rows(service.answer(service.submit(service.intake(probes.schema).check(probes, given))))
+            result_rows(service.answer(service.submit(service.validator(probes.schema).check(probes, given))))
         )
         labels = json.dumps(damaged_json({"labels": [{"probe_id": number, "truth": "ann"}]}, chance))
         service.label(read_labels(labels.encode(), service.limits)).result(60)

@@ -11,8 +11,8 @@ from contextlib import suppress
 import pytest
 from pyarrow import flight
 
-from streamfuse.service import exchange
-from streamfuse.service import flight as flight_api
+from streamfuse.service.flight import exchange
+from streamfuse.service.flight import server as flight_api
 from tests.support.actors import wait_until
 from tests.support.probes import POISON, batch, post, row, submit, traffic
 

@@ -29,7 +29,7 @@ def post(server, *rows):
 
 def submit(server, probes):
     """Straight to a server on threads, so that a test decides the order of arrival."""
-    return server.service.submit(server.service.intake(probes.schema).check(probes))
+    return server.service.submit(server.service.validator(probes.schema).check(probes))
 
 
 def traffic(server):

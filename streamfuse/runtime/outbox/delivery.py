@@ -24,7 +24,7 @@ PARTING_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-class Courier:
+class DeliveryWorker:
     """One notifier's place in the log, which the store keeps under `key`.
 
     A notifier that the stream has not met before is told of the open alerts, and spared the history.
@@ -87,7 +87,7 @@ class Courier:
             self._remind_at = time.monotonic() + REMIND_SECONDS
 
 
-def make_couriers(notifiers: Sequence[Notifier], store: Store) -> list[Courier]:
+def make_workers(notifiers: Sequence[Notifier], store: Store) -> list[DeliveryWorker]:
     """Named webhook, webhook-2 and so on. Each keeps its place for as long as its options stay the same."""
     seen: Counter[str] = Counter()
 
@@ -95,15 +95,15 @@ def make_couriers(notifiers: Sequence[Notifier], store: Store) -> list[Courier]:
         seen[text] += 1
         return text if seen[text] == 1 else f"{text}-{seen[text]}"
 
-    return [Courier(numbered(each.name), numbered(_key(each)), each, store) for each in notifiers]
+    return [DeliveryWorker(numbered(each.name), numbered(_key(each)), each, store) for each in notifiers]
 
 
 @contextmanager
-def delivering(couriers: Sequence[Courier]) -> Iterator[None]:
+def delivering(workers: Sequence[DeliveryWorker]) -> Iterator[None]:
     stop = threading.Event()
     # Daemons, so that a hung receiver cannot hold up the exit.
     threads = [
-        threading.Thread(target=each.run, args=[stop], name=each.name, daemon=True) for each in couriers
+        threading.Thread(target=each.run, args=[stop], name=each.name, daemon=True) for each in workers
     ]
     for thread in threads:
         thread.start()

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import httpx
 import pyarrow as pa
 
-from streamfuse.service.arrow_codec import ARROW, write_stream
 from streamfuse.service.client.transport import PassingError, error_for
+from streamfuse.service.codecs.arrow import ARROW, write_stream
 
 
 class OverHttp:

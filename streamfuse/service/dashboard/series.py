@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from streamfuse.service.dashboard.history import SAMPLE_SECONDS, Sample
-from streamfuse.service.traffic import LATENCY_BOUNDS
+from streamfuse.service.metrics.traffic import LATENCY_BOUNDS
 
 POINTS = 150
 # A matcher's point looks back over at least this many probes, or thin traffic would swing from 0 to 100%.

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from streamfuse.plugin import Notice
-from streamfuse.runtime.outbox.delivery import Courier
+from streamfuse.runtime.outbox.delivery import DeliveryWorker
 from streamfuse.service.dashboard.history import Sample
 from streamfuse.service.dashboard.series import lately
 
@@ -54,7 +54,7 @@ def alert_problem(notice: Notice) -> Problem:
 
 
 def service_problems(
-    unready: str | None, deadline: float, samples: Sequence[Sample], couriers: Sequence[Courier]
+    unready: str | None, deadline: float, samples: Sequence[Sample], workers: Sequence[DeliveryWorker]
 ) -> Iterator[Problem]:
     if unready:
         yield Problem("critical", "New probes are refused", unready, "See the service's log.")
@@ -69,10 +69,10 @@ def service_problems(
         message = f"{refused:,} in the last minute: malformed, or more than the service could take."
         step = "Each client was told why. /v1/summary counts them by status, under traffic."
         yield Problem("warning", "Requests were refused", message, step)
-    for courier in couriers:
-        if error := courier.error:
-            step = f"Check its receiver. Undelivered alerts are kept: {courier.backlog:,} so far."
-            yield Problem("warning", f"The notifier {courier.name} cannot deliver", error, step)
+    for worker in workers:
+        if error := worker.error:
+            step = f"Check its receiver. Undelivered alerts are kept: {worker.backlog:,} so far."
+            yield Problem("warning", f"The notifier {worker.name} cannot deliver", error, step)
 
 
 def verdict(problems: Sequence[Problem], summary: Mapping[str, Any], quiet: bool) -> dict[str, Any]:

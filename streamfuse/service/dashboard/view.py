@@ -7,7 +7,7 @@ from typing import Any
 
 from streamfuse.analysis.explain import explain_result
 from streamfuse.plugin import Notice
-from streamfuse.runtime.outbox.delivery import Courier
+from streamfuse.runtime.outbox.delivery import DeliveryWorker
 from streamfuse.runtime.outbox.notices import Firing, follow, read_notices
 from streamfuse.service.dashboard import series
 from streamfuse.service.dashboard.history import SAMPLE_SECONDS, History
@@ -30,8 +30,8 @@ QUANTILES = {"p50": 0.5, "p99": 0.99}
 
 
 class View:
-    def __init__(self, service: Service, history: History, couriers: Sequence[Courier]) -> None:
-        self._service, self._history, self._couriers = service, history, couriers
+    def __init__(self, service: Service, history: History, workers: Sequence[DeliveryWorker]) -> None:
+        self._service, self._history, self._workers = service, history, workers
         self._lock = threading.Lock()
         self._notices: deque[Notice] = deque(maxlen=KEPT_NOTICES)
         self._firing: Firing = {}
@@ -43,7 +43,7 @@ class View:
         end = spans[-1].end.time if spans else now.end.time
         start = min(spans[0].end.time if spans else end, end - SHORTEST_AXIS_SECONDS)
         problems = [
-            *service_problems(service.unready, service.limits.deadline, samples, self._couriers),
+            *service_problems(service.unready, service.limits.deadline, samples, self._workers),
             *map(alert_problem, firing),
         ]
         quiet = not lately(samples, QUIET_SECONDS).probes

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
-from streamfuse.runtime.outbox.delivery import Courier
+from streamfuse.runtime.outbox.delivery import DeliveryWorker
 from streamfuse.service.metrics import families
 from streamfuse.service.metrics.tally import Tally
 from streamfuse.service.service import Service
@@ -19,19 +19,19 @@ TEXT_FORMAT = "text/plain; version=0.0.4"
 class _Live(Collector):
     service: Service
     tally: Tally
-    couriers: Sequence[Courier]
+    workers: Sequence[DeliveryWorker]
 
     def collect(self) -> Iterator[Metric]:
         summary = self.service.summary()
         yield from families.of_stream(summary)
         yield from families.of_matchers(summary, self.tally.totals())
         yield from families.of_traffic(summary["traffic"])
-        yield from families.of_service(self.service, self.couriers)
+        yield from families.of_service(self.service, self.workers)
 
 
-def metrics_routes(service: Service, tally: Tally, couriers: Sequence[Courier]) -> APIRouter:
+def metrics_routes(service: Service, tally: Tally, workers: Sequence[DeliveryWorker]) -> APIRouter:
     router, registry = APIRouter(), CollectorRegistry()
-    registry.register(_Live(service, tally, couriers))
+    registry.register(_Live(service, tally, workers))
     ProcessCollector(registry=registry)
 
     @router.get("/metrics")

@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from streamfuse.runtime.outbox.delivery import Courier
+from streamfuse.runtime.outbox.delivery import DeliveryWorker
 from streamfuse.runtime.outbox.notices import severity
 from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.metrics.windows import telling_windows
@@ -97,12 +97,12 @@ def of_traffic(traffic: Summary) -> Iterator[Metric]:
     )
 
 
-def of_service(service: Service, couriers: Sequence[Courier]) -> Iterator[Metric]:
+def of_service(service: Service, workers: Sequence[DeliveryWorker]) -> Iterator[Metric]:
     yield family("build_info", "The version, as a label.", {VERSION: 1}, "version")
     yield family("ready", "1 while new probes are taken.", service.unready is None)
     free = shutil.disk_usage(service.store.directory).free
     yield family("disk_free_bytes", "Room on the output directory's disk.", free)
-    backlogs = {courier.name: courier.backlog for courier in couriers}
+    backlogs = {worker.name: worker.backlog for worker in workers}
     yield family("notifier_backlog", "Changes of state not yet delivered.", backlogs, "notifier")
-    failures = {courier.name: courier.failures for courier in couriers}
+    failures = {worker.name: worker.failures for worker in workers}
     yield family("notifier_failures_total", "Attempts at delivery that failed.", failures, "notifier")

@@ -6,7 +6,7 @@ import pytest
 from streamfuse.connectors.notifiers import alertmanager as module
 from streamfuse.connectors.notifiers.alertmanager import Alertmanager
 from streamfuse.runtime.outbox import delivery
-from streamfuse.runtime.outbox.delivery import make_couriers
+from streamfuse.runtime.outbox.delivery import make_workers
 from tests.support.alerting import log_alert
 from tests.support.programs import alertmanager, eventually, free_address
 
@@ -19,7 +19,7 @@ def address():
 @pytest.fixture
 def start(address, store, monkeypatch):
     monkeypatch.setattr(delivery, "REMIND_SECONDS", 0)
-    return lambda: make_couriers([Alertmanager(url=f"http://{address}", stream="gates")], store)[0]
+    return lambda: make_workers([Alertmanager(url=f"http://{address}", stream="gates")], store)[0]
 
 
 def active(manager):
@@ -27,10 +27,10 @@ def active(manager):
 
 
 def test_an_alert_fires_stays_firing_and_resolves(store, start, address, tmp_path):
-    courier = start()
+    worker = start()
     with alertmanager(tmp_path, address) as manager:
         log_alert(store, "firing", "<b>é</b>", cause="dead", next_step="Restart it.")
-        assert courier.attempt()
+        assert worker.attempt()
         (first,) = active(manager)
         assert first["labels"] == {
             "alertname": "StreamfuseMatcherFailure",
@@ -49,31 +49,31 @@ def test_an_alert_fires_stays_firing_and_resolves(store, start, address, tmp_pat
         assert renewed["endsAt"] > first["endsAt"]
 
         log_alert(store, "resolved", "<b>é</b>")
-        assert courier.attempt()
+        assert worker.attempt()
         assert active(manager) == []
 
 
 def test_only_the_reminders_keep_an_alert_alive(store, start, address, tmp_path, monkeypatch):
-    courier = start()
+    worker = start()
     with alertmanager(tmp_path, address) as manager:
         log_alert(store, "firing", None, "system_error")
         with monkeypatch.context() as patch:
             patch.setattr(module, "LIFETIME", timedelta(seconds=0.3))
-            assert courier.attempt()
+            assert worker.attempt()
         eventually(lambda: not active(manager))
-        assert courier.attempt()
+        assert worker.attempt()
         assert [alert["labels"]["alertname"] for alert in active(manager)] == ["StreamfuseSystemError"]
 
 
 def test_an_alertmanager_that_was_down_catches_up(store, start, address, tmp_path):
-    courier = start()
-    assert not courier.attempt()
+    worker = start()
+    assert not worker.attempt()
     log_alert(store, "firing")
     log_alert(store, "firing", "iris", "score_drift")
     log_alert(store, "resolved")
-    assert not courier.attempt()
+    assert not worker.attempt()
     with alertmanager(tmp_path, address) as manager:
-        assert courier.attempt()
+        assert worker.attempt()
         (alert,) = active(manager)
     assert (alert["labels"]["matcher"], alert["receivers"]) == ("iris", [{"name": "tickets"}])
 
@@ -81,5 +81,5 @@ def test_an_alertmanager_that_was_down_catches_up(store, start, address, tmp_pat
 @pytest.mark.parametrize("path", ["/am", "/am/", "/am/api/v2/alerts"])
 def test_the_url_may_have_a_prefix_or_the_whole_route(store, hook, path):
     log_alert(store, "firing")
-    make_couriers([Alertmanager(url=hook.url + path)], store)[0].attempt()
+    make_workers([Alertmanager(url=hook.url + path)], store)[0].attempt()
     assert {path for path, _ in hook.requests} == {"/am/api/v2/alerts"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamfuse.service.dashboard.series import POINTS, Span, spans, steadied
-from streamfuse.service.traffic import LATENCY_BOUNDS
+from streamfuse.service.metrics.traffic import LATENCY_BOUNDS
 
 
 @pytest.mark.parametrize("minutes", [5, 15, 60])

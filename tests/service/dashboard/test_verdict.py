@@ -5,8 +5,8 @@ from streamfuse.service.dashboard.verdict import Problem, service_problems, verd
 SUMMARY = {"probes": 9, "rank1": None, "matchers": {"a": {"quarantined": True}, "b": {"quarantined": False}}}
 
 
-def titles(samples, unready=None, couriers=()):
-    return [problem.title for problem in service_problems(unready, 2.0, samples, couriers)]
+def titles(samples, unready=None, workers=()):
+    return [problem.title for problem in service_problems(unready, 2.0, samples, workers)]
 
 
 def test_probes_that_wait_a_minute_with_no_answer_are_a_stall(sample):
@@ -17,10 +17,10 @@ def test_probes_that_wait_a_minute_with_no_answer_are_a_stall(sample):
 
 
 def test_a_full_disk_and_a_dead_receiver_are_shown(sample):
-    couriers = [
+    workers = [
         SimpleNamespace(name=name, error=error, backlog=3) for name, error in [("a", "503"), ("b", "")]
     ]
-    assert titles([sample(0)], "No room.", couriers) == [
+    assert titles([sample(0)], "No room.", workers) == [
         "New probes are refused",
         "The notifier a cannot deliver",
     ]

@@ -12,8 +12,8 @@ from pyarrow import flight
 
 from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.service.access import Access, Address
-from streamfuse.service.exchange import Exchange
-from streamfuse.service.json_codec import read_labels, write_json
+from streamfuse.service.codecs.json import read_labels, write_json
+from streamfuse.service.flight.exchange import Exchange
 from streamfuse.service.refusals import BusyError, Refusal, TooLargeError
 from streamfuse.service.service import Service
 
@@ -48,7 +48,7 @@ def flight_error(refusal: Refusal) -> flight.FlightError:
     return kind(refusal.message, refusal.as_json())
 
 
-class _Doorman(flight.ServerMiddlewareFactory):  # type: ignore[misc]
+class AuthMiddleware(flight.ServerMiddlewareFactory):  # type: ignore[misc]
     def __init__(self, service: Service, access: Access) -> None:
         self._service, self._access = service, access
 
@@ -71,7 +71,7 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             super().__init__(
                 f"{'grpc+tls' if tls else 'grpc'}://{address}",
                 tls_certificates=tls,
-                middleware={"token": _Doorman(service, access)},
+                middleware={"token": AuthMiddleware(service, access)},
             )
         except pa.ArrowException as error:
             raise SettingsError(f"Cannot serve Flight on {address}: {error}") from error

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from streamfuse.errors import InputError
 from streamfuse.scoring.results import result_schema
-from streamfuse.service.intake import Checked
 from streamfuse.service.limits import Quota
 from streamfuse.service.refusals import BusyError, Refusal
 from streamfuse.service.service import Receipt, Service
+from streamfuse.service.validator import Checked
 
 # How long a client may leave answers unread, once it has as many outstanding as it may.
 PATIENCE_SECONDS = 10.0
@@ -65,13 +65,13 @@ class Exchange:
         return self._refusal or refusal
 
     def _read_batches(self) -> None:
-        intake = None
+        validator = None
         while not self._refusal and (batch := self._next_batch()) is not None:
-            if intake is None:
-                intake = self._service.intake(batch.schema)
-                self._begin(intake.answer_schema)
-            self._submit(intake.check(batch))
-        if intake is None:  # a client cannot read even an empty answer without a schema
+            if validator is None:
+                validator = self._service.validator(batch.schema)
+                self._begin(validator.answer_schema)
+            self._submit(validator.check(batch))
+        if validator is None:  # a client cannot read even an empty answer without a schema
             self._begin(result_schema(self._service.plan.names))
 
     def _begin(self, schema: pa.Schema) -> None:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.scoring.results import result_schema
-from streamfuse.service.arrow_codec import ARROW
-from streamfuse.service.json_codec import JSON, Label
+from streamfuse.service.codecs.arrow import ARROW
+from streamfuse.service.codecs.json import JSON, Label
 
 Schema = dict[str, Any]
 

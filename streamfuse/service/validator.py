@@ -11,7 +11,7 @@ from streamfuse.batch.plain import plain_batch
 from streamfuse.batch.schema import LATE_COLUMN, is_dense
 from streamfuse.batch.validate import check_batch, check_schema
 from streamfuse.errors import InputError
-from streamfuse.runtime.join import Part
+from streamfuse.runtime.join import Submission
 from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.results import passed_through, result_schema
@@ -28,13 +28,13 @@ _LONGEST_TYPE = 2000  # characters, which bounds both its depth and its width
 
 @dataclass(frozen=True)
 class Checked:
-    part: Part
+    part: Submission
     size: int  # bytes held until it is answered
     matchers: tuple[str, ...]
     answer_schema: pa.Schema
 
 
-class Intake:
+class Validator:
     """For the batches of one schema, so that a stream pays for its gallery once."""
 
     def __init__(self, schema: pa.Schema, store: Store, limits: Limits) -> None:
@@ -54,7 +54,7 @@ class Intake:
         self._admitted = False
 
     def check(self, batch: pa.RecordBatch, given: list[int] | None = None) -> Checked:
-        """`given` says, as in Part, which matchers each row has. By default it has every column."""
+        """`given` says, as in Submission, which matchers each row has. By default it has every column."""
         size = self._check_size(batch)
         check_batch(batch, self._names)
         batch = plain_batch(batch)
@@ -64,7 +64,7 @@ class Intake:
         ids = batch["probe_id"].cast(pa.string()).to_pylist()
         if "" in ids:
             raise InputError(f"Row {ids.index('')} has an empty probe_id.")
-        part = Part(batch, ids, given or [self._given] * len(ids))
+        part = Submission(batch, ids, given or [self._given] * len(ids))
         return Checked(part, size, self._matchers, self.answer_schema)
 
     def _check_columns(self) -> tuple[str, ...]:

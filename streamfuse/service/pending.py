@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from streamfuse.runtime.join import Join, Joined, Part
+from streamfuse.runtime.join import Join, Joined, Submission
 from streamfuse.runtime.store import Store
 
 
 @dataclass(eq=False)
 class Request:
-    """`done` gives the results if they came in one piece, or else None: see `sequences`."""
+    """`done` gives the results if they came in one batch, or else None: see `sequences`."""
 
-    part: Part
+    part: Submission
     done: "Future[pa.RecordBatch | None]"
     sequences: dict[str, int] = field(default_factory=dict)
     repeats: list[int] = field(default_factory=list)  # rows whose scores were not needed
@@ -23,7 +23,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Piece:
+class ReadyBatch:
     """Probes that are ready to score, and are answered or refused together."""
 
     batch: pa.RecordBatch
@@ -31,14 +31,14 @@ class Piece:
     owner: Request | None = None  # if it is exactly one request
 
 
-class Desk:
+class PendingRequests:
     def __init__(self, store: Store, deadline: float) -> None:
         self._store = store
         self._join = Join(store.plan.names, deadline)
         self._released: set[str] = set()  # left the join, or went round it, and not yet committed
         self._waiters: dict[str, list[Request]] = {}
         self._joining: set[str] = set()
-        self.ready: deque[Piece] = deque()
+        self.ready: deque[ReadyBatch] = deque()
 
     def __len__(self) -> int:
         return len(self._released) + len(self._joining)
@@ -65,7 +65,7 @@ class Desk:
             request.done.set_result(None)
         elif len(new) == len(part.ids) == part.given.count(self._join.everyone):
             self._released |= ids
-            self.ready.append(Piece(part.batch, part.ids, request))
+            self.ready.append(ReadyBatch(part.batch, part.ids, request))
         else:
             self._joining |= new
             request.awaited = len(awaited)
@@ -81,25 +81,25 @@ class Desk:
     def expire(self, now: float) -> None:
         self._release(self._join.expire(now))
 
-    def answer(self, piece: Piece, results: pa.RecordBatch) -> None:
+    def answer(self, batch: ReadyBatch, results: pa.RecordBatch) -> None:
         """Call it once these results are committed."""
-        self._released.difference_update(piece.ids)
-        if piece.owner:
-            piece.owner.done.set_result(results)
+        self._released.difference_update(batch.ids)
+        if batch.owner:
+            batch.owner.done.set_result(results)
         if self._waiters:
-            for sequence, probe_id in enumerate(piece.ids, results["sequence"][0].as_py()):
+            for sequence, probe_id in enumerate(batch.ids, results["sequence"][0].as_py()):
                 for request in self._waiters.pop(probe_id, ()):
                     request.sequences[probe_id] = sequence
                     request.awaited -= 1
                     if not request.awaited and not request.done.done():
                         request.done.set_result(None)
 
-    def refuse(self, pieces: Sequence[Piece], error: Exception) -> None:
+    def refuse(self, batchs: Sequence[ReadyBatch], error: Exception) -> None:
         """These probes are forgotten, so they may be sent again."""
-        for piece in pieces:
-            self._released.difference_update(piece.ids)
-            waiters = [request for probe_id in piece.ids for request in self._waiters.pop(probe_id, ())]
-            for request in (piece.owner, *waiters):
+        for batch in batchs:
+            self._released.difference_update(batch.ids)
+            waiters = [request for probe_id in batch.ids for request in self._waiters.pop(probe_id, ())]
+            for request in (batch.owner, *waiters):
                 if request and not request.done.done():
                     # Each gets its own: a traceback would keep every request that it passed through alive.
                     request.done.set_exception(type(error)(*error.args))
@@ -108,4 +108,4 @@ class Desk:
         for joined in batches:
             self._joining.difference_update(joined.ids)
             self._released.update(joined.ids)
-            self.ready.append(Piece(joined.batch, joined.ids))
+            self.ready.append(ReadyBatch(joined.batch, joined.ids))

@@ -1,4 +1,4 @@
-"""The HTTP API."""
+"""The routes of the HTTP API."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from fastapi.security import HTTPBearer
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 
-from streamfuse.service import openapi
 from streamfuse.service.access import Access
-from streamfuse.service.arrow_codec import ARROW, read_stream, write_stream
-from streamfuse.service.bodies import Bodies, media_type
-from streamfuse.service.guard import Guard, refusal_response
-from streamfuse.service.json_codec import JSON, read_labels, read_probes, result_rows, write_json
+from streamfuse.service.codecs.arrow import ARROW, read_stream, write_stream
+from streamfuse.service.codecs.json import JSON, read_labels, read_probes, result_rows, write_json
+from streamfuse.service.http import openapi
+from streamfuse.service.http.bodies import Bodies, media_type
+from streamfuse.service.http.middleware import AuthMiddleware, refusal_response
 from streamfuse.service.limits import REQUEST_OVERHEAD
 from streamfuse.service.refusals import Refusal
 from streamfuse.service.service import Receipt, Service
@@ -38,8 +38,8 @@ register_url_convertor("any_text", _AnyText())
 def make_app(service: Service, access: Access) -> FastAPI:
     # FastAPI's documentation pages load their scripts from another site, so only the description is served.
     app = FastAPI(title="streamfuse", version=version("streamfuse"), docs_url=None, redoc_url=None)
-    app.add_middleware(Guard, service=service, access=access)
-    declared = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # the guard enforces it
+    app.add_middleware(AuthMiddleware, service=service, access=access)
+    declared = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # the middleware enforces it
     app.include_router(_api(service), prefix="/v1", dependencies=declared, responses=openapi.refusals())
 
     @app.head("/healthz", include_in_schema=False)
@@ -82,7 +82,7 @@ def _api(service: Service) -> APIRouter:
             batch, given = read_stream(body, limits.request_bytes), None
         else:
             batch, given = read_probes(body, service.plan.names, service.store.schema, limits)
-        return service.submit(service.intake(batch.schema).check(batch, given))
+        return service.submit(service.validator(batch.schema).check(batch, given))
 
     def respond(receipt: Receipt, kind: str) -> Response:
         results = service.answer(receipt)

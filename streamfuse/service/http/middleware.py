@@ -23,7 +23,7 @@ def refusal_response(refusal: Refusal) -> JSONResponse:
     return response
 
 
-class Guard:
+class AuthMiddleware:
     """Checks the caller, and turns errors into refusals before the server can log what they quote."""
 
     def __init__(self, app: ASGIApp, service: Service, access: Access) -> None:

@@ -1,0 +1,1 @@
+"""Request and response bodies, in each format that the service speaks."""
