@@ -12,6 +12,10 @@ class InputError(StreamfuseError, ValueError):
     """A batch, file or request is malformed or past a limit."""
 
 
+class ConflictError(InputError):
+    """The input contradicts what was already said about the same probe."""
+
+
 class SettingsError(StreamfuseError, ValueError):
     """An option, config file or model is wrong, or does not fit the input."""
 
