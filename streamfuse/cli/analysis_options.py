@@ -31,7 +31,7 @@ def _check_report(path: Path | None) -> Path | None:
     return path
 
 
-Report = Annotated[
+ReportOption = Annotated[
     Path | None, Option(metavar="FILE.html", callback=_check_report, help="Also write a page with plots.")
 ]
 TaskOption = Annotated[

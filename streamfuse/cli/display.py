@@ -6,12 +6,12 @@ from functools import cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
+from streamfuse.formatting import printable as printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
     from streamfuse.plugin import Alert
-
-UNDEFINED = "-"
 
 
 @cache
@@ -22,18 +22,6 @@ def console(stderr: bool = False) -> "Console":
     if not screen.is_terminal:
         screen.width = 200  # a pipe has no edge, and a folded table is hard to search
     return screen
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def percent(share: float | None, digits: int = 1) -> str:
-    return UNDEFINED if share is None else f"{share:.{digits}%}"
-
-
-def number(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
 
 
 def show_json(figures: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from streamfuse.cli.analysis_options import Report
+from streamfuse.cli.analysis_options import ReportOption
 from streamfuse.cli.display import console
 from streamfuse.cli.inputs import InputOptions
 from streamfuse.cli.options import Json, ScoringOptions
@@ -22,7 +22,7 @@ def drill(
     inputs: InputOptions,
     scoring: DrillOptions,
     limit: Annotated[int, Option(metavar="PROBES", min=30, help="Use at most this many probes.")] = 1000,
-    report: Report = None,
+    report: ReportOption = None,
     json: Json = False,
 ) -> None:
     """Break each matcher in each way, on your own scores, to see how soon it is named and what that saves."""
@@ -30,8 +30,8 @@ def drill(
 
     from streamfuse.analysis.drill import Drill
     from streamfuse.analysis.faults import FAULTS
-    from streamfuse.cli.views.drill import DrillView
-    from streamfuse.cli.views.output import present
+    from streamfuse.analysis.report.drill import DrillReport
+    from streamfuse.cli.present import present
 
     source = inputs.open(scoring.registry, scoring.settings(), searches=True)
     exercise = Drill(source.batches(), scoring.plan(source.matchers), limit, source.mates)
@@ -39,4 +39,4 @@ def drill(
     trials = track(
         exercise.trials(), "Drilling", total, console=bar, transient=True, disable=not bar.is_terminal
     )
-    present(DrillView(exercise, list(trials)), inputs.inputs, report, json)
+    present(DrillReport(exercise, list(trials)), inputs.inputs, report, json)

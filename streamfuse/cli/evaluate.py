@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from streamfuse.cli.analysis_options import CostOptions, Report, TaskOption, read_labelled
+from streamfuse.cli.analysis_options import CostOptions, ReportOption, TaskOption, read_labelled
 from streamfuse.cli.inputs import InputOptions
 from streamfuse.cli.options import METHOD, Json, ScoringOptions
 from streamfuse.errors import SettingsError
@@ -99,15 +99,15 @@ def evaluate(
     modality: Annotated[
         list[str] | None, Option(metavar="A,B", help="Matchers that --chimeric keeps together. Repeatable.")
     ] = None,
-    report: Report = None,
+    report: ReportOption = None,
     json: Json = False,
 ) -> None:
     """Measure the errors of each matcher and of their fusion, on labelled scores."""
     from streamfuse.analysis.evaluation.chimeric import group_modalities
     from streamfuse.analysis.evaluation.evaluate import Evaluation
     from streamfuse.analysis.evaluation.recipes import Trainer, for_claims, make_recipes
-    from streamfuse.cli.views.evaluation import EvaluationView
-    from streamfuse.cli.views.output import present
+    from streamfuse.analysis.report.evaluation import EvaluationReport
+    from streamfuse.cli.present import present
 
     if modality and not chimeric:
         raise SettingsError("--modality only has a meaning with --chimeric N.")
@@ -134,7 +134,7 @@ def evaluate(
     evaluation = Evaluation(scores, recipes, Trainer(registry, training, train_on_test), criteria)
     if chimeric:
         evaluation.add_chimeric(modalities, chimeric)
-    present(EvaluationView(evaluation, refusals), inputs.inputs, report, json)
+    present(EvaluationReport(evaluation, refusals), inputs.inputs, report, json)
 
 
 def _open_development(options: InputOptions, source: "Source", registry: "Registry") -> "Source":

@@ -10,6 +10,7 @@ from streamfuse.cli import display
 from streamfuse.cli.inputs import InputOptions
 from streamfuse.cli.options import Json, ScoringOptions
 from streamfuse.errors import SettingsError
+from streamfuse.formatting import number, percent, printable
 
 DEFAULT_FPIR = 0.01
 
@@ -59,7 +60,7 @@ def fit(
         return
     if training["threshold"]:
         _show_threshold(training["threshold"])
-    display.console().print(display.printable(f"Wrote {out}. Give it to run or serve with --model."))
+    display.console().print(printable(f"Wrote {out}. Give it to run or serve with --model."))
 
 
 def _check_flags(out: Path, fpir: float | None) -> None:
@@ -88,8 +89,8 @@ def _show_threshold(figures: dict[str, Any]) -> None:
     rows = [
         [
             name,
-            display.number(own["threshold"]),
-            *(display.percent(own[rate], 2) for rate in ("fpir", "fnir")),
+            number(own["threshold"]),
+            *(percent(own[rate], 2) for rate in ("fpir", "fnir")),
         ]
         for name, own in views
     ]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from streamfuse.cli.analysis_options import CostOptions, Report, TaskName, TaskOption, read_labelled
+from streamfuse.cli.analysis_options import CostOptions, ReportOption, TaskName, TaskOption, read_labelled
 from streamfuse.cli.inputs import InputOptions
 from streamfuse.cli.options import METHOD, Json, MatcherOptions
 from streamfuse.errors import InputError, SettingsError
 
 if TYPE_CHECKING:
-    from streamfuse.analysis.theory.model import Model
+    from streamfuse.analysis.theory.model import ScoreModel
 
 SUMMARY = "summary.json"
 
@@ -29,14 +29,14 @@ def predict(
         list[float] | None, Option(help="Give FAR, FRR, HTER, WER and DCF here. Repeatable.")
     ] = None,
     task: TaskOption = None,
-    report: Report = None,
+    report: ReportOption = None,
     json: Json = False,
 ) -> None:
     """Predict the EER of each fusion rule and subset, from labelled scores or an output directory."""
     from streamfuse.analysis.metrics.costs import checked_thresholds
+    from streamfuse.analysis.report.prediction import PredictionReport
     from streamfuse.analysis.theory.prediction import Prediction
-    from streamfuse.cli.views.output import present
-    from streamfuse.cli.views.prediction import PredictionView
+    from streamfuse.cli.present import present
 
     thresholds, weighing = checked_thresholds(threshold or ()), costs.checked()
     first, *others = inputs.inputs
@@ -59,10 +59,10 @@ def predict(
     if not model.alone:
         reasons = " ".join(f"{name}: {reason}" for name, reason in model.left_out.items())
         raise InputError(f"The Gaussian model holds for none of the matchers. {reasons}")
-    present(PredictionView(Prediction(model), facts, thresholds, weighing), inputs.inputs, report, json)
+    present(PredictionReport(Prediction(model), facts, thresholds, weighing), inputs.inputs, report, json)
 
 
-def _from_summary(path: Path) -> tuple["Model", dict[str, Any]]:
+def _from_summary(path: Path) -> tuple["ScoreModel", dict[str, Any]]:
     from streamfuse.analysis.theory.model import model_of_summary
 
     try:
@@ -78,7 +78,7 @@ def _from_summary(path: Path) -> tuple["Model", dict[str, Any]]:
 
 def _from_scores(
     inputs: InputOptions, options: MatcherOptions, normalizer: str | None, task: TaskName | None
-) -> tuple["Model", dict[str, Any]]:
+) -> tuple["ScoreModel", dict[str, Any]]:
     from streamfuse.analysis.evaluation.recipes import normalized_scores, with_methods
     from streamfuse.analysis.metrics.correlation import class_correlations
     from streamfuse.analysis.theory.model import model_of_scores

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from streamfuse.cli.display import UNDEFINED, number, percent, show_table
+from streamfuse.cli.display import show_table
+from streamfuse.formatting import UNDEFINED, number, percent
 
 Figures = dict[str, Any]
 

@@ -37,7 +37,7 @@ class Chimeras:
             raise SettingsError("Chimeric users need people with one mate each, not relevance judgements.")
         self._scores, self._modalities = scores, modalities
         size = len(scores.ids)
-        best = np.concatenate([sheet.candidates.max(axis=1) for sheet in scores.sheets])
+        best = np.concatenate([grid.candidates.max(axis=1) for grid in scores.grids])
         # Where a probe is a single claim, who it claims to be is part of what it is.
         self._claim = best if scores.claims_only else np.full(len(best), -1)
         roles = [
@@ -126,8 +126,8 @@ def compare(true: float | None, chimeric: Sequence[float | None]) -> dict[str, o
 
 def _entries(scores: ScoreSet, number: int) -> tuple[Ints, Ints, Floats]:
     parts: list[tuple[AnyArray, ...]] = []
-    for sheet in scores.sheets:
-        cells = np.nonzero(~np.isnan(sheet.raw[number]))
-        parts.append((sheet.probes[cells[0]], sheet.candidates[cells], sheet.raw[number][cells]))
+    for grid in scores.grids:
+        cells = np.nonzero(~np.isnan(grid.raw[number]))
+        parts.append((grid.probes[cells[0]], grid.candidates[cells], grid.raw[number][cells]))
     probe, candidate, raw = map(np.concatenate, zip(*parts, strict=True))
     return probe, candidate, raw

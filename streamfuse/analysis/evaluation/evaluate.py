@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamfuse.analysis.evaluation.chimeric import Chimeras, compare
-from streamfuse.analysis.evaluation.measure import Criteria, Judge, Measured, System
+from streamfuse.analysis.evaluation.measure import Criteria, Evaluator, Measured, System
 from streamfuse.analysis.evaluation.recipes import Recipe, Trainer, fused_scores, with_methods
 from streamfuse.analysis.evaluation.scoreset import ScoreSet
 from streamfuse.analysis.metrics.correlation import class_correlations
@@ -38,7 +38,7 @@ class Evaluation:
             )
             for number in range(len(scores.plan.names))
         ]
-        return dict(zip(scores.plan.names, map(self._judge.measure, systems), strict=True))
+        return dict(zip(scores.plan.names, map(self._evaluator.measure, systems), strict=True))
 
     @cached_property
     def fusions(self) -> dict[str, Measured]:
@@ -60,7 +60,7 @@ class Evaluation:
 
     def as_json(self) -> dict[str, Any]:
         scores, fusions = self.scores, [measured.figures for measured in self.fusions.values()]
-        genuine, impostor = scores.classes([sheet.raw for sheet in scores.sheets])
+        genuine, impostor = scores.classes([grid.raw for grid in scores.grids])
         return {
             "task": scores.task,
             "ties": self.criteria.ties,
@@ -78,8 +78,8 @@ class Evaluation:
         }
 
     @cached_property
-    def _judge(self) -> Judge:
-        return Judge(self.scores, self.criteria)
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.scores, self.criteria)
 
     def _measure_fusion(self, recipe: Recipe) -> Measured:
         scores, development = self.scores, self.trainer.development
@@ -97,7 +97,7 @@ class Evaluation:
             thresholds=fused.plan.thresholds(scores.counts.T > 0),
             baseline=self._baseline,
         )
-        figures, curve = self._judge.measure(system)
+        figures, curve = self._evaluator.measure(system)
         named = {"name": recipe.name, "normalizer": recipe.normalizer, "fusion": recipe.fusion}
         return Measured({**named, "trained_on": fused.training, **figures, "chimeric": None}, curve)
 
@@ -107,7 +107,7 @@ class Evaluation:
         if self.scores.task == "verification":
             return None
         settings = with_methods(self.recipes[0].settings, "zscore", "sum")
-        return self._judge.rank(self.trainer.fuse(self.scores, settings).scores, 1)
+        return self._evaluator.rank(self.trainer.fuse(self.scores, settings).scores, 1)
 
     @cached_property
     def _top_wscores(self) -> Floats:
@@ -125,7 +125,7 @@ class Evaluation:
         headline: dict[str, float | None] = {"rank1": None, "eer": None}
         if true.figures["rank1"] is not None:
             headline["rank1"] = float(
-                Judge(scores, self.criteria).rank(fused, 1).hit[scores.mates > 0].mean()
+                Evaluator(scores, self.criteria).rank(fused, 1).hit[scores.mates > 0].mean()
             )
         if true.curve and (curve := scores.claims(fused).curve()):
             headline["eer"] = curve.eer

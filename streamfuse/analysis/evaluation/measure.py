@@ -53,7 +53,7 @@ class Measured(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judge:
+class Evaluator:
     scores: ScoreSet
     criteria: Criteria
 
@@ -71,8 +71,8 @@ class Judge:
 
     def rank(self, scores: Sequence[Floats], depth: int) -> Ranked:
         parts = [
-            rank_mates(own, sheet.is_mate, sheet.candidates, self.criteria.ties, depth)
-            for own, sheet in zip(scores, self.scores.sheets, strict=True)
+            rank_mates(own, grid.is_mate, grid.candidates, self.criteria.ties, depth)
+            for own, grid in zip(scores, self.scores.grids, strict=True)
         ]
         return Ranked.joined(parts)
 
@@ -82,7 +82,7 @@ class Judge:
 
     def _identify(self, figures: Figures, system: System) -> None:
         ranks = sorted({1, *self.criteria.ranks})
-        longest = max((sheet.candidates >= 0).sum(axis=1).max() for sheet in self.scores.sheets)
+        longest = max((grid.candidates >= 0).sum(axis=1).max() for grid in self.scores.grids)
         ranked = self.rank(system.scores, max(min(max(CMC_DEPTH, *ranks), longest), 1))
         searches = Searches(ranked, self.scores.mates, self.scores.person)
         identification.add_ranks(figures, searches, ranks)

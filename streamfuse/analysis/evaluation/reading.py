@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.analysis.evaluation.scoreset import ScoreSet, Sheet, Task
+from streamfuse.analysis.evaluation.scoreset import ScoreGrid, ScoreSet, Task
 from streamfuse.analysis.training.labelled import Mates
 from streamfuse.arrays import Bools, Ints
 from streamfuse.batch.validate import check_batch, probe_columns
@@ -55,14 +55,14 @@ def read_scores(
     ids, (pooled, person, mate) = _numbered([pa.concat_arrays(pools), owners, mate_ids])
     pooled = np.append(pooled, -1)
     pairs = np.sort(np.repeat(np.arange(len(person)), mate_counts) * len(ids) + mate)
-    sheets, start = [], 0
+    grids, start = [], 0
     for refs, raw in zip(references, raws, strict=True):
         probes, candidates = np.arange(start, start + len(refs)), pooled[refs]
         is_mate = np.isin(probes[:, None] * len(ids) + candidates, pairs) & (candidates >= 0)
-        sheets.append(Sheet(probes, candidates, is_mate, raw))
+        grids.append(ScoreGrid(probes, candidates, is_mate, raw))
         start += len(refs)
     empty = np.concatenate(empties, axis=1)
-    return ScoreSet(plan, kept, sheets, ids, person, mate_counts, empty, unlabelled, task, dense, mates)
+    return ScoreSet(plan, kept, grids, ids, person, mate_counts, empty, unlabelled, task, dense, mates)
 
 
 def _labelled(batch: pa.RecordBatch, mates: Mates | None) -> Bools:

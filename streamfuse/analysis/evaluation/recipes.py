@@ -105,8 +105,8 @@ class Trainer:
             ) from error
         first, second = (_fused(scores, plan, None).scores for plan in plans)
         held_out = [
-            np.where(half[sheet.probes, None], own, other)
-            for sheet, own, other in zip(scores.sheets, first, second, strict=True)
+            np.where(half[grid.probes, None], own, other)
+            for grid, own, other in zip(scores.grids, first, second, strict=True)
         ]
         return Fused(held_out, "other half", plans[0])
 

@@ -20,7 +20,7 @@ Task = Literal["identification", "verification", "retrieval"]
 COMPLETE = 0.9
 
 
-class Sheet(NamedTuple):
+class ScoreGrid(NamedTuple):
     """A run of probes against their candidates. People are numbered in the order of their ids."""
 
     probes: Ints
@@ -31,11 +31,11 @@ class Sheet(NamedTuple):
 
 @dataclass(frozen=True)
 class ScoreSet:
-    """A system's scores are a list with one probes x slots array for each sheet."""
+    """A system's scores are a list with one probes x slots array for each grid."""
 
     plan: Plan
     batches: list[pa.RecordBatch]
-    sheets: list[Sheet]
+    grids: list[ScoreGrid]
     ids: pa.Array
     person: Ints  # per probe: its mate, or itself if it has none or several
     mates: Ints  # per probe: how many
@@ -46,10 +46,10 @@ class ScoreSet:
     judgements: Mates | None
 
     def raw(self, matcher: int) -> list[Floats]:
-        return [sheet.raw[matcher] for sheet in self.sheets]
+        return [grid.raw[matcher] for grid in self.grids]
 
     def trials(self, plan: Plan) -> Iterator[Comparisons]:
-        """The sheets again, under another plan. How probes are grouped does not depend on its methods."""
+        """The grids again, under another plan. How probes are grouped does not depend on its methods."""
         return (trials for batch in self.batches for trials in all_comparisons(batch, plan))
 
     def claims(self, scores: Sequence[Floats]) -> Claims:
@@ -62,7 +62,7 @@ class ScoreSet:
         return np.repeat(np.broadcast_to(values, len(counts)), counts)
 
     def classes(self, scores: Sequence[Floats]) -> tuple[Floats, Floats]:
-        """Genuine and impostor trials x matchers, from an array shaped like `raw` for each sheet."""
+        """Genuine and impostor trials x matchers, from an array shaped like `raw` for each grid."""
         table = np.concatenate([part.reshape(len(part), -1) for part in scores], axis=1).T
         scored = ~np.isnan(table).all(axis=1)
         return table[scored & self._cells[0]], table[scored & ~self._cells[0]]
@@ -75,11 +75,11 @@ class ScoreSet:
     @cached_property
     def counts(self) -> Ints:
         """Matchers x probes: how many scores."""
-        return np.concatenate([(~np.isnan(sheet.raw)).sum(axis=2) for sheet in self.sheets], axis=1)
+        return np.concatenate([(~np.isnan(grid.raw)).sum(axis=2) for grid in self.grids], axis=1)
 
     @cached_property
     def _one_each(self) -> bool:
-        return all((sheet.candidates >= 0).sum(axis=1).max() <= 1 for sheet in self.sheets)
+        return all((grid.candidates >= 0).sum(axis=1).max() <= 1 for grid in self.grids)
 
     @cached_property
     def task(self) -> Task:
@@ -112,9 +112,9 @@ class ScoreSet:
     @cached_property
     def _cells(self) -> tuple[Bools, Ints, Ints]:
         return (
-            _flat([sheet.is_mate for sheet in self.sheets]),
-            _flat([np.repeat(self.person[sheet.probes], sheet.is_mate.shape[1]) for sheet in self.sheets]),
-            _flat([sheet.candidates for sheet in self.sheets]),
+            _flat([grid.is_mate for grid in self.grids]),
+            _flat([np.repeat(self.person[grid.probes], grid.is_mate.shape[1]) for grid in self.grids]),
+            _flat([grid.candidates for grid in self.grids]),
         )
 
 

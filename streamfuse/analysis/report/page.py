@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,14 +57,21 @@ class Section:
 
 
 def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
-    from jinja2 import Environment, StrictUndefined
+    path.write_text(render("page.html", title=title, sections=sections, svg=_svg), "utf-8", "replace")
+
+
+def render(template: str, **values: object) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.tests["table"] = lambda part: isinstance(part, Table)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    path.write_text(template.render(title=title, sections=sections, svg=_svg), "utf-8", "replace")
+    return environment.get_template(template).render(values)
 
 
 def _svg(figure: Figure) -> str:

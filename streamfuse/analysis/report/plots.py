@@ -1,13 +1,13 @@
 """The figures of the evaluate and predict reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from streamfuse.analysis.metrics.curve import Curve
-from streamfuse.analysis.report.page import COLOURS, Figure
+from streamfuse.analysis.report.page import COLOURS, Figure, Section
 from streamfuse.analysis.theory.mixture import Density
 
 if TYPE_CHECKING:
@@ -87,6 +87,14 @@ def distribution_figure(
         axes.minorticks_off()
 
     return Figure(f"Scores of {name}.", draw, SMALL)
+
+
+def correlation_section(names: Sequence[str], correlation: Mapping[str, Any]) -> Iterator[Section]:
+    if len(names) > 1:
+        figures = [correlation_figure(kind, names, matrix) for kind, matrix in correlation.items()]
+        yield Section(
+            "Correlations", ["The less alike two matchers are, the more their fusion gains.", *figures]
+        )
 
 
 def correlation_figure(kind: str, names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Figure:

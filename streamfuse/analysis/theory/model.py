@@ -16,7 +16,7 @@ Samples = tuple[Floats, Floats]  # genuine, then impostor
 
 
 @dataclass(frozen=True)
-class Model:
+class ScoreModel:
     """What is joint covers the matchers in `alone`, in that order. A summary gives no samples or mixtures."""
 
     names: Sequence[str]
@@ -31,7 +31,7 @@ class Model:
 
 def model_of_scores(
     names: Sequence[str], genuine: Floats, impostor: Floats, truncated: Sequence[str] = ()
-) -> Model:
+) -> ScoreModel:
     """From trials x matchers. A matcher alone uses all its scores; fusions, the trials that all scored."""
     left_out, own = {}, {}
     for name, *columns in zip(names, genuine.T, impostor.T, strict=True):
@@ -49,9 +49,9 @@ def model_of_scores(
     kept = [name in own for name in names]
     genuine, impostor = (kind[~np.isnan(kind[:, kept]).any(axis=1)][:, kept] for kind in (genuine, impostor))
     if not own or min(len(genuine), len(impostor)) < 2:
-        return Model(names, alone, left_out, own_samples=own)
+        return ScoreModel(names, alone, left_out, own_samples=own)
     positive = min(genuine.min(), impostor.min()) > 0
-    return Model(
+    return ScoreModel(
         names,
         alone,
         left_out,
@@ -63,7 +63,7 @@ def model_of_scores(
     )
 
 
-def model_of_summary(summary: Mapping[str, Any]) -> Model:
+def model_of_summary(summary: Mapping[str, Any]) -> ScoreModel:
     read, matchers = live.read_summary(summary), summary["matchers"]
     positive = all(
         matchers[name]["direction"] != "distance" and matchers[name]["min"] > 0 for name in read.alone
@@ -71,4 +71,4 @@ def model_of_summary(summary: Mapping[str, Any]) -> Model:
     logs = None
     if read.joint is not None and positive:
         logs = Gaussians(lognormal(read.joint.genuine), lognormal(read.joint.impostor))
-    return Model(list(matchers), read.alone, read.left_out, read.joint, logs)
+    return ScoreModel(list(matchers), read.alone, read.left_out, read.joint, logs)

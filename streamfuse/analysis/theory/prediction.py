@@ -10,7 +10,7 @@ from streamfuse.analysis.metrics.costs import Costs
 from streamfuse.analysis.metrics.curve import Curve
 from streamfuse.analysis.theory.gaussian import Normal, f_ratio, gaussian_eer
 from streamfuse.analysis.theory.mixture import Density, equal_error
-from streamfuse.analysis.theory.model import Model, Samples
+from streamfuse.analysis.theory.model import Samples, ScoreModel
 from streamfuse.analysis.theory.normality import check_normality
 from streamfuse.analysis.theory.rules import RULES, Rule, fusion_rules, linear_rule
 from streamfuse.analysis.theory.subsets import MAX_EXHAUSTIVE, best_subsets
@@ -61,7 +61,7 @@ class Forecast:
 
 
 class Prediction:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ScoreModel) -> None:
         self._model = model
         self.matchers = {name: self._alone(name) for name in model.names}
         self.rules = dict.fromkeys(RULES, Forecast(reason=NOT_POSITIVE if model.joint else NOT_TOGETHER))

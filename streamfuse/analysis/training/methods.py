@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamfuse.analysis.training.labelled import TrainingSet
-from streamfuse.analysis.training.sample import Sample
+from streamfuse.analysis.training.sample import HashSample
 from streamfuse.arrays import AnyArray, Bools, Floats, frozen
 from streamfuse.errors import InputError
 from streamfuse.plugin import Fuser, FuserTraining, Normalizer, NormalizerTraining, Rows
@@ -74,7 +74,7 @@ def _gather(
     plan: Plan, training: TrainingSet, values: Callable[[Comparisons], tuple[Floats, Bools]]
 ) -> ClassScores:
     size = min(MOST_COMPARISONS, MOST_SCORES // len(plan.matchers))
-    genuine, impostor = Sample(size), Sample(size)
+    genuine, impostor = HashSample(size), HashSample(size)
     for part in training.read(plan):
         block, refs = part.trials.block, part.trials.refs
         scores, present = values(part.trials)

@@ -5,7 +5,7 @@ import numpy as np
 from streamfuse.arrays import AnyArray, Bools, Keys
 
 
-class Sample:
+class HashSample:
     """Keeps the `size` items with the lowest tickets. A ticket is a hash of what the item is."""
 
     def __init__(self, size: int) -> None:

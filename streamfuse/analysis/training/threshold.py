@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamfuse.analysis.training.labelled import Labelled, TrainingSet
-from streamfuse.analysis.training.sample import Sample
+from streamfuse.analysis.training.sample import HashSample
 from streamfuse.arrays import Bools, Floats
 from streamfuse.errors import InputError
 from streamfuse.plugin import Rows
@@ -22,7 +22,7 @@ CLEARANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class Searches:
+class SearchScores:
     """Fused scores, searches x views. The first view has every matcher; each later one lacks one."""
 
     hits: Floats  # the mate's, where it came first alone; else -inf
@@ -84,16 +84,16 @@ def fit_threshold(plan: Plan, training: TrainingSet, fpir: float) -> tuple[Plan,
     }
 
 
-def _search(plan: Plan, training: TrainingSet) -> Searches:
+def _search(plan: Plan, training: TrainingSet) -> SearchScores:
     count = len(plan.matchers)
     views = np.eye(count + 1 if count > 1 else 1, count, k=-1, dtype=bool)
-    mated, unenrolled = Sample(MOST_SEARCHES), Sample(MOST_SEARCHES)
+    mated, unenrolled = HashSample(MOST_SEARCHES), HashSample(MOST_SEARCHES)
     for part in training.read(plan):
         hits, winners, removed = np.stack([_outcomes(part, out) for out in views], axis=-1)
         mated.add(part.tickets[part.mated], hits[part.mated], removed[part.mated])
         unenrolled.add(part.tickets[part.unenrolled], winners[part.unenrolled])
     _, hits, removed = mated.items()
-    return Searches(hits, unenrolled.items()[1], removed)
+    return SearchScores(hits, unenrolled.items()[1], removed)
 
 
 def _outcomes(part: Labelled, out: Bools) -> Floats:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from streamfuse import InputError, PluginError, make_batch
 from streamfuse.analysis.training import fit_plan, methods, needs_fit
-from streamfuse.analysis.training.sample import Sample
+from streamfuse.analysis.training.sample import HashSample
 from streamfuse.plugin import Normalizer
 from streamfuse.scoring.settings import make_settings
 from tests.support.methods import labelled, plan_for, registry
@@ -79,7 +79,7 @@ def test_a_large_input_is_sampled_fairly(monkeypatch):
 
 
 def test_a_sample_holds_little_more_than_its_size():
-    sample, tickets = Sample(50), np.random.default_rng(0).permutation(10_000).astype(np.uint64)
+    sample, tickets = HashSample(50), np.random.default_rng(0).permutation(10_000).astype(np.uint64)
     for part in np.split(tickets, 500):
         sample.add(part, -part.astype(int))
         assert sum(len(held[0]) for held in sample._parts) <= 100

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamfuse.analysis.drill import CONFLICT, NAMING, Drill
-from streamfuse.analysis.report import Figure, Section, Table
-from streamfuse.cli.display import UNDEFINED, number
+from streamfuse.analysis.report import Figure, Report, Section, Table
+from streamfuse.formatting import UNDEFINED, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ ERRORS = {
 }
 
 
-class DrillView:
+class DrillReport(Report):
     title = "Fault drill"
 
     def __init__(self, drill: Drill, trials: list[Trial]) -> None:

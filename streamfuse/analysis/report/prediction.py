@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from streamfuse.analysis.metrics.costs import Costs
-from streamfuse.analysis.report import Figure, Section, Table, plots
+from streamfuse.analysis.report import Figure, Report, Section, Table, plots
 from streamfuse.analysis.theory.mixture import Density
 from streamfuse.analysis.theory.prediction import Forecast, Prediction
-from streamfuse.cli.display import UNDEFINED, number, percent
-from streamfuse.cli.views.output import correlation_section
+from streamfuse.formatting import UNDEFINED, number, percent
 
 Row = Mapping[str, Any]
 
@@ -16,7 +15,7 @@ EERS = {"eer": "Gaussian EER", "mixture_eer": "Mixture EER", "measured_eer": "Me
 PLOTTED_RULES = ("mean", "weighted_sum")
 
 
-class PredictionView:
+class PredictionReport(Report):
     title = "Predicted errors"
 
     def __init__(self, prediction: Prediction, facts: Row, thresholds: Sequence[float], costs: Costs) -> None:
@@ -37,7 +36,7 @@ class PredictionView:
             yield Section("Thresholds", tables)
         if self._measured:
             yield self._normality()
-        yield from correlation_section(list(self.figures["matchers"]), self.figures["correlation"])
+        yield from plots.correlation_section(list(self.figures["matchers"]), self.figures["correlation"])
 
     def _errors(self) -> Section:
         tables = [

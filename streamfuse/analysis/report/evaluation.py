@@ -7,9 +7,8 @@ from typing import Any
 from streamfuse.analysis.evaluation.evaluate import Evaluation
 from streamfuse.analysis.evaluation.notes import notes_on
 from streamfuse.analysis.metrics.identification import CONFIDENT
-from streamfuse.analysis.report import Figure, Section, Table, plots
-from streamfuse.cli.display import UNDEFINED, percent
-from streamfuse.cli.views.output import correlation_section
+from streamfuse.analysis.report import Figure, Report, Section, Table, plots
+from streamfuse.formatting import UNDEFINED, percent
 
 Row = Mapping[str, Any]
 Column = Callable[[Row], str]
@@ -17,7 +16,7 @@ Column = Callable[[Row], str]
 HEADLINES = {"rank1": "Rank 1", "eer": "EER"}
 
 
-class EvaluationView:
+class EvaluationReport(Report):
     title = "Measured errors"
 
     def __init__(self, evaluation: Evaluation, refusals: Sequence[str]) -> None:
@@ -39,7 +38,7 @@ class EvaluationView:
             yield self._chimeric()
         if any(self._curves.values()):
             yield self._distributions()
-        yield from correlation_section(list(self.figures["matchers"]), self.figures["correlation"])
+        yield from plots.correlation_section(list(self.figures["matchers"]), self.figures["correlation"])
 
     def _summary(self) -> Section:
         headings = {"map": "MAP"} if self.figures["task"] == "retrieval" else {}

@@ -1,1 +1,0 @@
-"""Figures laid out as sections, which go to the screen as tables or into a report with their plots."""

@@ -1,0 +1,15 @@
+"""Figures and users' text as they are shown, on a screen or in a report."""
+
+UNDEFINED = "-"
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return UNDEFINED if share is None else f"{share:.{digits}%}"
+
+
+def number(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
