@@ -1,13 +1,16 @@
 """Builds input batches from NumPy arrays and plain Python."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamfuse.arrays import AnyArray
 from streamfuse.batch.gallery import gallery_metadata
+from streamfuse.batch.ids import id_array, id_text, is_missing
+from streamfuse.batch.schema import POSITIONS_KEY, is_shortlist
 from streamfuse.errors import InputError
 
 SHORTLIST = pa.list_(pa.struct([("id", pa.string()), ("score", pa.float64())]))
@@ -27,37 +30,46 @@ def make_batch(
     """An input batch with one row per probe.
 
     Each matcher is a probes x gallery NumPy array, a list with one `{id: score}` per probe (None where
-    the matcher failed), or a ready Arrow column. `gallery` names the columns of the arrays: one list for
-    all of them, or one per matcher.
+    the matcher failed), or a ready Arrow column. `gallery` names the columns of the arrays and the
+    positions in `faiss_shortlists`: one list for all of them, or one per matcher.
 
     >>> scores = {"face": np.array([[0.9, 0.1]]), "finger": [{"ann": 71}]}
     >>> make_batch(["p"], scores, gallery=["ann", "bo"]).schema.names
     ['probe_id', 'face', 'finger']
     """
-    columns = {"probe_id": _ids(probe_ids)}
+    columns = {"probe_id": id_array(probe_ids)}
     if truth is not None:
-        columns["truth"] = _ids(truth)
+        columns["truth"] = id_array(map(_one_label, truth))
     if enrolled is not None:
-        columns["enrolled"] = pa.array(list(enrolled), pa.bool_())
+        columns["enrolled"] = pa.array(map(_flag, enrolled), pa.bool_())
+    own = {name: list(ids) for name, ids in gallery.items()} if isinstance(gallery, Mapping) else {}
+    shared = None if gallery is None or isinstance(gallery, Mapping) else list(gallery)
     for name, scores in matchers.items():
         if name in columns:
             raise InputError(f"A matcher cannot be called {name!r}.")
         columns[name] = _matcher_column(name, scores)
+        if _has_positions(columns[name].type) and (names := own.get(name, shared)) is not None:
+            columns[name] = _named(name, columns[name], id_array(names), meant=name in own)
     for name, column in columns.items():
         if len(column) != len(columns["probe_id"]):
             raise InputError(f"{name!r} has {len(column)} rows for {len(columns['probe_id'])} probes.")
 
-    own = gallery if isinstance(gallery, Mapping) else {}
-    shared = None if gallery is None or isinstance(gallery, Mapping) else gallery_metadata(gallery)
+    metadata = None if shared is None else gallery_metadata(shared)
     fields = [
         pa.field(name, column.type, metadata=gallery_metadata(own[name]) if name in own else None)
         for name, column in columns.items()
     ]
-    return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields, metadata=shared))
+    return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields, metadata=metadata))
 
 
 def dense_column(matrix: AnyArray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(np.ascontiguousarray(matrix).ravel()), matrix.shape[1])
+
+
+def name_positions(positions: AnyArray, gallery: pa.Array) -> pa.Array:
+    if len(outside := positions[(positions < 0) | (positions >= len(gallery))]):
+        raise InputError(f"The index returned entry {outside[0]}, but the gallery has {len(gallery):,}.")
+    return gallery.take(positions).cast(pa.string())
 
 
 def _matcher_column(name: str, scores: Any) -> pa.Array:
@@ -75,12 +87,49 @@ def _matcher_column(name: str, scores: Any) -> pa.Array:
         ) from error
 
 
-def _entries(shortlist: Shortlist) -> list[tuple[str, float]] | None:
-    if shortlist is None:
+def _entries(shortlist: Shortlist) -> list[tuple[str | None, float]] | None:
+    if shortlist is None or is_missing(shortlist):
         return None
     pairs = shortlist.items() if isinstance(shortlist, Mapping) else shortlist
-    return [(str(candidate), score) for candidate, score in pairs]
+    return [(id_text(candidate), score) for candidate, score in pairs]
 
 
-def _ids(ids: Iterable[Id | None]) -> pa.Array:
-    return pa.array([None if entry is None else str(entry) for entry in ids], pa.string())
+def _one_label(label: Any) -> Any:
+    if isinstance(label, Sized) and not isinstance(label, str | bytes):
+        raise InputError(
+            f"A label is the id of one mate, not {label!r:.60}. Give several mates for a probe as "
+            "judgements, to `evaluate` or `fit`."
+        )
+    return label
+
+
+def _flag(value: Any) -> bool | None:
+    value = value.as_py() if isinstance(value, pa.Scalar) else value
+    if is_missing(value):
+        return None
+    if isinstance(value, Sized) or value not in (0, 1):
+        raise InputError(f"enrolled must be true, false or None, not {value!r:.60}.")
+    return bool(value)
+
+
+def _has_positions(kind: pa.DataType) -> bool:
+    return is_shortlist(kind) and POSITIONS_KEY in (kind.value_type["id"].metadata or {})
+
+
+def _named(name: str, column: pa.Array, gallery: pa.Array, meant: bool) -> pa.Array:
+    """`meant` says that the gallery is this matcher's own. A shared one may be for the dense ones alone."""
+    ids = column.values.field("id")
+    positions = np.asarray(ids.cast(pa.int64()))
+    if not meant and len(ids) and not pc.is_in(ids, gallery).false_count:
+        if not 0 <= positions.min() <= positions.max() < len(gallery):
+            return column  # an index with ids of its own
+        if not gallery.take(positions).equals(ids):
+            raise InputError(
+                f"The entries of {name!r} could be positions in the gallery, or its ids. Give a gallery for "
+                f"each matcher, with one for {name!r} only if they are positions."
+            )
+    entries = pa.StructArray.from_arrays(
+        [name_positions(positions, gallery), column.values.field("score")],
+        fields=[SHORTLIST.value_type["id"], column.type.value_type["score"]],
+    )
+    return pa.ListArray.from_arrays(column.offsets, entries)

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from streamfuse.batch.ids import id_text
 from streamfuse.batch.schema import GALLERY_KEY
 from streamfuse.errors import InputError
 
 
 def gallery_metadata(ids: Iterable[str | int]) -> dict[bytes, bytes]:
-    return {GALLERY_KEY: json.dumps([str(entry) for entry in ids], separators=(",", ":")).encode()}
+    return {GALLERY_KEY: json.dumps(list(map(id_text, ids)), separators=(",", ":")).encode()}
 
 
 def gallery_text(schema: pa.Schema, matcher: str) -> bytes | None:

@@ -3,6 +3,10 @@
 import pyarrow as pa
 
 GALLERY_KEY = b"streamfuse.gallery"
+DIRECTION_KEY = b"streamfuse.direction"
+
+# On the id field of shortlists whose ids are positions in a vector index, which a gallery can name.
+POSITIONS_KEY = b"streamfuse.positions"
 
 PROBE_FIELDS = pa.schema(
     [
@@ -13,7 +17,6 @@ PROBE_FIELDS = pa.schema(
     ]
 )
 
-# Set by the join: bit m is on where the stream's matcher m had not answered by the deadline.
 LATE_COLUMN = "streamfuse.late"
 
 MAX_MATCHERS = 64

@@ -1,4 +1,4 @@
-"""Checks that a batch follows the input contract before anything reads its buffers."""
+"""Checks that a batch follows the input contract. What its scores and ids mean is for `scoring.checks`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.batch import schema as contract
+from streamfuse.batch.ids import id_array
 from streamfuse.batch.plain import has_plain_form, plain_column
 from streamfuse.errors import InputError
 
@@ -20,14 +21,18 @@ def require_batch(batch: object) -> pa.RecordBatch:
     return batch
 
 
-def check_batch(batch: pa.RecordBatch, matchers: Sequence[str]) -> None:
-    """Refuse a batch that these matchers' stream cannot score. Galleries are checked as they are read."""
-    check_schema(batch.schema, matchers)
+def check_arrow(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Kernels trust offsets and lengths, so whatever takes a batch from outside calls this once, first."""
     try:
-        # Kernels trust offsets and lengths, so a lying buffer has to be caught here.
         batch.validate(full=True)
     except pa.ArrowException as error:
         raise InputError(f"The batch is not valid Arrow data: {error}") from error
+    return batch
+
+
+def check_batch(batch: pa.RecordBatch, matchers: Sequence[str]) -> None:
+    """Refuse a batch that these matchers' stream cannot score. It reads no score, and so is cheap."""
+    check_schema(batch.schema, matchers)
     if batch.get_total_buffer_size() > contract.MAX_BATCH_BYTES and batch.nbytes > contract.MAX_BATCH_BYTES:
         raise InputError(
             f"The batch holds {batch.nbytes:,} bytes and the limit is {contract.MAX_BATCH_BYTES:,}. "
@@ -36,6 +41,8 @@ def check_batch(batch: pa.RecordBatch, matchers: Sequence[str]) -> None:
     probes = probe_columns(batch)
     if probes["probe_id"].null_count:
         raise InputError(f"Row {pc.index(probes['probe_id'].is_null(), True).as_py()} has no probe_id.")
+    if (row := pc.index(probes["probe_id"], "").as_py()) >= 0:
+        raise InputError(f"Row {row} has an empty probe_id.")
     if probes["enrolled"].false_count:
         row = pc.index(pc.and_(probes["truth"].is_valid(), pc.invert(probes["enrolled"])), True).as_py()
         if row >= 0:
@@ -85,6 +92,8 @@ def probe_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
 def _as(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
+    if pa.types.is_floating(column.type):
+        return id_array(column.to_numpy(zero_copy_only=False))
     try:
         return pc.cast(plain_column(column), options=pc.CastOptions(kind, allow_time_truncate=True))
     except pa.ArrowException as error:
@@ -99,13 +108,13 @@ def _check_field(field: pa.Field, matchers: Sequence[str]) -> None:
         )
     is_matcher = contract.is_dense(kind) or contract.is_shortlist(kind)
     if name in ("probe_id", "truth"):
-        _expect(contract.is_id(kind), field, "text or integer ids")
+        # pandas makes floats of integer labels that have a gap.
+        from_pandas = name == "truth" and pa.types.is_floating(kind)
+        _expect(contract.is_id(kind) or from_pandas, field, "text or integer ids")
     elif name == "enrolled":
         _expect(kind in (pa.bool_(), pa.null()), field, "true or false")
     elif name == "time":
         _expect(pa.types.is_timestamp(kind) or kind == pa.null(), field, "timestamps")
-    elif name == contract.LATE_COLUMN:
-        _expect(kind == pa.uint64(), field, "uint64")
     elif name in matchers:
         _expect(is_matcher or kind == pa.null(), field, "fixed_size_list<float> or list<struct<id, score>>")
     elif is_matcher:

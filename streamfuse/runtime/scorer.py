@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamfuse.batch.validate import check_schema, find_matchers, require_batch
+from streamfuse.batch.validate import check_arrow, check_schema, find_matchers, require_batch
 from streamfuse.errors import InputError
 from streamfuse.plugin import Alert
 from streamfuse.plugin.chain import NormalizerSpec
@@ -78,7 +78,7 @@ class Scorer:
 
     def score_all(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. On Ray, later batches are scored meanwhile."""
-        checked = map(require_batch, batches)
+        checked = (check_arrow(require_batch(batch)) for batch in batches)
         first = next(checked, None)
         if first is None:
             return

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamfuse.arrays import AnyArray, Bools, Ints
 from streamfuse.batch import views
-from streamfuse.batch.schema import LATE_COLUMN, SCORE_LIMIT, is_shortlist
+from streamfuse.batch.schema import SCORE_LIMIT, is_shortlist
 from streamfuse.scoring.gallery_index import Gallery, GalleryIndex, index_of
 from streamfuse.scoring.kernels.ids import IdPool
 from streamfuse.scoring.kernels.scan import Reading
@@ -43,9 +43,6 @@ def open_columns(batch: pa.RecordBatch, plan: Plan) -> Columns:
     schema = batch.schema
     index, present = index_of(schema), set(schema.names)
     late = np.zeros((len(plan.matchers), len(batch)), bool)
-    if LATE_COLUMN in present:
-        bits = batch[LATE_COLUMN].fill_null(0).to_numpy()
-        late[:] = (bits >> np.arange(len(late), dtype=np.uint64)[:, None]) & 1
     late[[name not in present for name in plan.names]] = True
     absent = late.copy()
     dense: dict[int, Dense] = {}

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from streamfuse.batch.build import SHORTLIST, Id
+from streamfuse.batch.build import SHORTLIST, Id, name_positions
+from streamfuse.batch.ids import id_array
+from streamfuse.batch.schema import DIRECTION_KEY, POSITIONS_KEY
 from streamfuse.errors import InputError
 
 
@@ -16,7 +18,7 @@ def faiss_shortlists(
     """The two arrays of `index.search(queries, k)`, as shortlists for `make_batch`. Padding is dropped.
 
     `gallery[i]` names the index's entry i; pass an Arrow array to convert a large one only once. Scores
-    stay as they are, so declare an L2 or Hamming index to be a distance.
+    stay as they are. FAISS puts the best first, so rows that rise are marked as distances.
 
     >>> faiss_shortlists([[0.5, 3.4e38]], [[1, -1]], gallery=["ann", "bo"]).to_pylist()
     [[{'id': 'bo', 'score': 0.5}]]
@@ -29,17 +31,19 @@ def faiss_shortlists(
             f"{scores.dtype} of shape {scores.shape} and {entries.dtype} of shape {entries.shape}."
         )
     found = entries != -1
-    names = pa.array(entries[found])
-    if gallery is not None:
-        known = gallery if isinstance(gallery, pa.Array) else pa.array(map(str, gallery), pa.string())
-        outside = found & ((entries < 0) | (entries >= len(known)))
-        if outside.any():
-            raise InputError(
-                f"The index returned entry {entries[outside][0]}, but the gallery has {len(known):,}."
-            )
-        names = known.take(names)
+    id_field, score_field = SHORTLIST.value_type
+    if gallery is None:
+        names = pa.array(entries[found]).cast(pa.string())
+        id_field = id_field.with_metadata({POSITIONS_KEY: b"true"})
+    else:
+        names = name_positions(
+            entries[found], gallery if isinstance(gallery, pa.Array) else id_array(gallery)
+        )
+    neighbours = found[:, 1:] & found[:, :-1]
+    before, after = scores[:, :-1][neighbours], scores[:, 1:][neighbours]
+    if (after > before).any() and not (after < before).any():
+        score_field = score_field.with_metadata({DIRECTION_KEY: b"distance"})
     pairs = pa.StructArray.from_arrays(
-        [names.cast(pa.string()), pa.array(scores[found].astype(np.float64))],
-        fields=list(SHORTLIST.value_type),
+        [names, pa.array(scores[found].astype(np.float64))], fields=[id_field, score_field]
     )
     return pa.ListArray.from_arrays(np.append(0, np.cumsum(found.sum(axis=1))).astype(np.int32), pairs)

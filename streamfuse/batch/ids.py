@@ -1,0 +1,48 @@
+"""Ids as people and data frames hold them, turned into text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfuse.errors import InputError
+
+
+def id_text(value: Any) -> str | None:
+    """None, NaN and pandas' NA are no id. A whole float is an integer, as pandas stores one beside a gap."""
+    if type(value) in (str, int) or isinstance(value, np.str_ | np.integer):
+        return str(value)
+    if isinstance(value, pa.Scalar):
+        return id_text(value.as_py())
+    if is_missing(value):
+        return None
+    if isinstance(value, float | np.floating):
+        # Beyond this size, a float may be the rounding of a neighbouring integer.
+        if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+            raise InputError(f"The id {value} has lost digits as a float. Keep ids as integers or text.")
+        return str(int(value)) if value == int(value) else str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeError as error:
+            raise InputError(f"The id {value!r:.60} is not UTF-8.") from error
+    return str(value)
+
+
+def id_array(ids: Iterable[Any]) -> pa.Array:
+    return pa.array(map(id_text, ids), pa.string())
+
+
+def is_missing(value: Any) -> bool:
+    """By pandas' own definition, though pandas may not be installed."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def plain_spelling(ids: pa.Array) -> pa.Array:
+    """Without what typists and spreadsheets change: case, width, outer spaces, leading zeros and a .0."""
+    text = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")))
+    return pc.replace_substring_regex(text, r"^0*(\d+)(?:\.0+)?$", r"\1")
