@@ -8,7 +8,7 @@ from ray import cloudpickle
 
 from streamfuse import PluginError
 from streamfuse.analysis.simulate import Simulation
-from streamfuse.connectors.files.pieces import Held
+from streamfuse.connectors.files.chunks import MemoryChunk
 from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.score import score
@@ -21,7 +21,7 @@ def test_a_slice_leaves_its_parent_behind(shortlist):
     whole = Simulation(gallery=50, shortlist=shortlist).batch(0, 500)
     for part in whole[200:210], whole[:10]:
         assert unpack_work(pack_work(part)).equals(part, check_metadata=True)
-        for work in part, Held("a chunk", part):
+        for work in part, MemoryChunk("a chunk", part):
             assert len(pickle.dumps(pack_work(work))) < whole.nbytes / 20 < len(pickle.dumps(work))
 
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from streamfuse.arrays import AnyArray
 from streamfuse.batch import views
 from streamfuse.batch.schema import PADDING_IDS, is_dense, is_shortlist
-from streamfuse.connectors.files.part import Part
-from streamfuse.connectors.files.pieces import Piece
+from streamfuse.connectors.files.chunks import FileChunk
+from streamfuse.connectors.files.score_file import ScoreFile
 from streamfuse.scoring.gallery_index import index_of
 from streamfuse.scoring.settings import MatcherSettings, Settings
 
@@ -24,9 +24,9 @@ DISTANCE = re.compile(r"distance|dissimilarit|(?<![a-z])dists?(?![a-z])", re.IGN
 FEWEST_SCORES = 30
 
 
-def warn_of_edges(matrices: Sequence[Part]) -> None:
+def warn_of_edges(matrices: Sequence[ScoreFile]) -> None:
     """With the same ids on both edges, no label and no other file can show a matrix to be turned."""
-    square = [part.file for part in matrices if part.in_memory and all(map(_is_square, part.pieces()))]
+    square = [part.name for part in matrices if part.in_memory and all(map(_is_square, part.chunks(False)))]
     if square:
         log.warning(
             "%s: Both edges have the same ids, and the rows are taken for the probes. Say which edge has "
@@ -62,9 +62,9 @@ def warn_of_claims(matchers: Sequence[str], batch: pa.RecordBatch | None) -> Non
         )
 
 
-def _is_square(piece: Piece) -> bool:
-    gallery = index_of(piece.schema).pool
-    return len(piece) == len(gallery.ids) > 1 and bool((gallery.find(piece.ids()) >= 0).all())
+def _is_square(chunk: FileChunk) -> bool:
+    gallery = index_of(chunk.schema).pool
+    return len(chunk) == len(gallery.ids) > 1 and bool((gallery.find(chunk.ids()) >= 0).all())
 
 
 def _marker(column: pa.Array) -> float | None:

@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from streamfuse.batch.chunk import Work
 from streamfuse.batch.validate import check_batch
-from streamfuse.connectors.files.beside import Overlaid
+from streamfuse.connectors.files.chunks import FileChunk, resized
 from streamfuse.connectors.files.doubts import warn_of_claims, warn_of_edges, warn_of_settings
-from streamfuse.connectors.files.files import check_path, identity, reading
-from streamfuse.connectors.files.join import combine
-from streamfuse.connectors.files.part import Part
-from streamfuse.connectors.files.pieces import Piece, resized
-from streamfuse.connectors.files.recognition import open_part, recognize
+from streamfuse.connectors.files.join.chunks import EditedChunk
+from streamfuse.connectors.files.join.combine import combine
+from streamfuse.connectors.files.paths import check_path, identity, reading
+from streamfuse.connectors.files.recognition import recognize
+from streamfuse.connectors.files.score_file import ScoreFile, open_file
 from streamfuse.connectors.files.spelling import warn_of_spelling
 from streamfuse.connectors.files.truth import Truth, open_truth
 from streamfuse.errors import InputError, SettingsError
@@ -37,7 +37,7 @@ class Source:
     """It can be read any number of times, and gives the same probes in the same order."""
 
     _inputs: Sequence[tuple[Path, Reader]]
-    _whole: Part
+    _whole: ScoreFile
     _truth: Truth | None
     _batch_size: int | None
 
@@ -64,19 +64,19 @@ class Source:
 
     def chunks(self, skip: int = 0, remote: bool = False) -> Iterator[Work]:
         """`remote` says that other processes will load them."""
-        return self._pieces(skip, remote)
+        return self._chunks(skip, remote)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Loaded and checked."""
-        for piece in self._pieces(0):
-            batch = piece.load()
-            with reading(piece.place):
+        for chunk in self._chunks(0):
+            batch = chunk.load()
+            with reading(chunk.place):
                 check_batch(batch, self.matchers)
             yield batch
 
-    def _pieces(self, skip: int, remote: bool = False) -> Iterator[Piece]:
-        for piece in resized(self._whole.pieces(), self._batch_size, skip, remote):
-            yield Overlaid(piece, self._truth.labels(piece)) if self._truth else piece
+    def _chunks(self, skip: int, remote: bool = False) -> Iterator[FileChunk]:
+        for chunk in resized(self._whole.chunks(False), self._batch_size, skip, remote):
+            yield EditedChunk(chunk, self._truth.labels(chunk)) if self._truth else chunk
 
 
 def open_source(
@@ -106,7 +106,7 @@ def open_source(
                 raise InputError("It is given twice.")
             reader = _reader(format or recognize(path, registry), registry, probes)
             inputs.append((path, reader))
-            parts.append(open_part(path, reader))
+            parts.append(open_file(path, reader))
     if not parts:
         raise InputError("There is no input file.")
     matrices = [
@@ -118,20 +118,20 @@ def open_source(
         log.warning("--probes has no effect: no input is a matrix.")
     whole = combine(parts)
     if whole.probes == 0:
-        raise InputError(f"{whole.file}: There are no probes.")
+        raise InputError(f"{whole.name}: There are no probes.")
     warn_of_edges([part for part, reader in matrices if "probes" not in reader.model_fields_set])
     if whole.in_memory and len(parts) > 1:
-        for piece in resized(whole.pieces()):
-            piece.load()  # files that disagree on a label are refused before any output is written
+        for chunk in resized(whole.chunks(False)):
+            chunk.load()  # files that disagree on a label are refused before any output is written
     # Scores are looked at only if they are in memory already.
-    sample = next(iter(whole), None) if whole.in_memory else None
+    sample = next(resized(whole.chunks(False))).load() if whole.in_memory else None
     if settings:
         warn_of_settings(whole.matchers, sample, settings)
     if searches:
         warn_of_claims(whole.matchers, sample)
     labels = None if truth is None else open_truth(truth)
     if labels:
-        labels.check(resized(whole.pieces()))
+        labels.check(resized(whole.chunks(False)))
     source = Source(inputs, whole, labels, batch_size)
     for batch in islice(source.batches(), 1):
         warn_of_spelling(batch)

@@ -14,16 +14,16 @@ from streamfuse.arrays import Bools
 from streamfuse.batch.schema import is_dense, is_shortlist
 from streamfuse.batch.validate import probe_columns
 from streamfuse.batch.views import shortlists
-from streamfuse.connectors.files.comparisons import Comparisons
-from streamfuse.connectors.files.files import check_path, identity, reading
-from streamfuse.connectors.files.pieces import Piece
+from streamfuse.connectors.files.chunks import FileChunk
+from streamfuse.connectors.files.paths import check_path, identity, reading
 from streamfuse.connectors.files.readers.parquet import ParquetReader
 from streamfuse.connectors.files.readers.table import PROBE
 from streamfuse.connectors.files.readers.trec import are_judgements
-from streamfuse.connectors.files.text.delimited import read_sheet
-from streamfuse.connectors.files.text.jsonl import is_json_lines, read_json_lines
-from streamfuse.connectors.files.text.layout import find_table, headed, headless
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.comparisons import Comparisons
+from streamfuse.connectors.files.tables.delimited import read_cells
+from streamfuse.connectors.files.tables.jsonl import is_json_lines, read_json_lines
+from streamfuse.connectors.files.tables.layout import find_table, headed, headless
 from streamfuse.errors import InputError
 from streamfuse.scoring.gallery_index import index_of
 
@@ -36,10 +36,10 @@ class Truth(Protocol):
 
     def identity(self) -> str: ...
 
-    def labels(self, piece: Piece) -> pa.RecordBatch:
+    def labels(self, chunk: FileChunk) -> pa.RecordBatch:
         """The truth and enrolled columns."""
 
-    def check(self, pieces: Iterable[Piece]) -> None:
+    def check(self, chunks: Iterable[FileChunk]) -> None:
         """Refuse labels that fit no probe. Reading stops at the first that does."""
 
 
@@ -51,20 +51,20 @@ class SameId:
     def identity(self) -> str:
         return SAME_ID
 
-    def labels(self, piece: Piece) -> pa.RecordBatch:
-        ids, schema = piece.ids(), piece.schema
+    def labels(self, chunk: FileChunk) -> pa.RecordBatch:
+        ids, schema = chunk.ids(), chunk.schema
         enrolled = np.ones(len(ids), bool)
         if not any(is_shortlist(kind) for kind in schema.types):
             enrolled = _in_gallery(ids, schema)
         return pa.record_batch({"truth": pc.if_else(enrolled, ids, None), "enrolled": enrolled})
 
-    def check(self, pieces: Iterable[Piece]) -> None:
-        for piece in pieces:
-            ids, schema = piece.ids(), piece.schema
+    def check(self, chunks: Iterable[FileChunk]) -> None:
+        for chunk in chunks:
+            ids, schema = chunk.ids(), chunk.schema
             if _in_gallery(ids, schema).any():
                 return
             names = [field.name for field in schema if is_shortlist(field.type)]
-            columns = piece.load().select(names).columns if names else []
+            columns = chunk.load().select(names).columns if names else []
             if any(pc.is_in(shortlists(column).ids, ids).true_count for column in columns):
                 return
         raise InputError(
@@ -89,13 +89,13 @@ class TruthFile:
     def identity(self) -> str:
         return identity(self.path)
 
-    def labels(self, piece: Piece) -> pa.RecordBatch:
-        return self.columns.take(pa.array(map(self.rows.get, piece.ids().to_pylist()), pa.int64()))
+    def labels(self, chunk: FileChunk) -> pa.RecordBatch:
+        return self.columns.take(pa.array(map(self.rows.get, chunk.ids().to_pylist()), pa.int64()))
 
-    def check(self, pieces: Iterable[Piece]) -> None:
+    def check(self, chunks: Iterable[FileChunk]) -> None:
         example = None
-        for piece in pieces:
-            ids = piece.ids().to_pylist()
+        for chunk in chunks:
+            ids = chunk.ids().to_pylist()
             if not self.rows.keys().isdisjoint(ids):
                 return
             example = example or ids[0]
@@ -112,31 +112,31 @@ def open_truth(truth: str | Path) -> Truth:
     with reading(path):
         check_path(path)
         if ParquetReader.recognizes(path):
-            return _table(path, Sheet.of_table(pq.ParquetFile(path).read()))
+            return _table(path, Cells.of_table(pq.ParquetFile(path).read()))
         if is_json_lines(path):
             return _table(path, read_json_lines(path))
         if found := find_table(path, headed(PROBE, ["truth"])):
-            return _table(path, read_sheet(path, *found))
+            return _table(path, read_cells(path, *found))
         if found := find_table(path, headless(are_judgements)):
-            return _judgements(path, read_sheet(path, *found))
+            return _judgements(path, read_cells(path, *found))
         raise InputError("A truth file needs a header with probe_id and truth, or must be TREC judgements.")
 
 
-def _table(path: Path, sheet: Sheet) -> TruthFile:
-    probes = sheet.ids(sheet.need(*PROBE))
-    table = Comparisons(probes, sheet.ids(sheet.need("truth"), required=False))
-    table.add_labels(sheet)
+def _table(path: Path, cells: Cells) -> TruthFile:
+    probes = cells.ids(cells.need(*PROBE))
+    table = Comparisons(probes, cells.ids(cells.need("truth"), required=False))
+    table.add_labels(cells)
     columns = probe_columns(table.batch())
     return _truth_file(path, table.probes.to_pylist(), columns["truth"], columns["enrolled"])
 
 
-def _judgements(path: Path, sheet: Sheet) -> TruthFile:
+def _judgements(path: Path, cells: Cells) -> TruthFile:
     """A grade above 0 is a mate. The truth column holds one id, so it stays null for a probe with several."""
-    sheet.need_width(4)
-    queries, grades = sheet.ids(0), sheet.scores([3])[0]
-    sheet.refuse(np.isnan(grades), 3, "the grade is missing.")
+    cells.need_width(4)
+    queries, grades = cells.ids(0), cells.scores([3])[0]
+    cells.refuse(np.isnan(grades), 3, "the grade is missing.")
     mates: dict[str, set[str]] = {query: set() for query in queries.unique().to_pylist()}
-    relevant = (ids.filter(grades > 0).to_pylist() for ids in (queries, sheet.ids(2)))
+    relevant = (ids.filter(grades > 0).to_pylist() for ids in (queries, cells.ids(2)))
     for query, document in zip(*relevant, strict=True):
         mates[query].add(document)
     truth = pa.array([min(own) if len(own) == 1 else None for own in mates.values()], pa.string())

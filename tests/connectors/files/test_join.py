@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfuse import Scorer, make_batch
-from streamfuse.connectors.files import files
+from streamfuse.connectors.files import paths as limits
 from tests.support.sources import mixed_batch, plain, read, refusal, save, source, write
 
 FACE = ",ann,bo\np1,1.5,2\np2,3,4\n"
@@ -66,7 +66,7 @@ def test_streams_with_the_same_matchers_follow_one_another(tmp_path):
 
 
 def test_streams_in_step_are_joined_without_being_loaded(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_LOADED_BYTES", 0)
+    monkeypatch.setattr(limits, "MAX_LOADED_BYTES", 0)
     batch = mixed_batch()
     face, voice = batch.drop_columns("voice"), batch.select(["probe_id", "voice"])
     paths = [
@@ -84,16 +84,18 @@ def test_streams_out_of_step_are_joined_in_memory_up_to_the_limit(tmp_path, monk
     paths = save(tmp_path / "face", batch.drop_columns("voice"), rows=4), save(tmp_path / "voice", voice)
     expected = plain([batch], ("face", "voice"))
     assert read(*paths) == [row if n in rows else {**row, "voice": None} for n, row in enumerate(expected)]
-    monkeypatch.setattr(files, "MAX_LOADED_BYTES", 100)
+    monkeypatch.setattr(limits, "MAX_LOADED_BYTES", 100)
     assert "same probes in the same order" in refusal(*paths)
 
 
-def test_one_files_gallery_and_columns_do_not_become_anothers(tmp_path):
+def test_one_files_gallery_stays_its_own_and_shared_context_must_agree(tmp_path):
     face = make_batch(["p"], {"face": np.array([[1.0]])}, gallery=["ann"]).append_column("quality", [5])
-    iris = make_batch(["p"], {"iris": np.array([[2.0]])}).append_column("quality", [6])
+    iris = make_batch(["p"], {"iris": np.array([[2.0]])}).append_column("quality", [5])
     assert read(save(tmp_path / "a", face), save(tmp_path / "b", iris)) == [
-        {"probe_id": "p", "face": {"ann": 1}, "quality": 5, "iris": {"0": 2}, "quality.iris": 6}
+        {"probe_id": "p", "face": {"ann": 1}, "quality": 5, "iris": {"0": 2}}
     ]
+    other = save(tmp_path / "c", iris.set_column(2, "quality", pa.array([6])))
+    assert "two values of 'quality': '5' and '6'" in refusal(tmp_path / "a", other)
 
 
 def test_integer_ids_meet_the_same_digits_in_text(tmp_path):
@@ -125,7 +127,7 @@ def test_files_must_agree_on_a_mate(tmp_path):
         write(tmp_path / f"{n}.csv", f"{header}p,ann,{mate},1\n") for n, mate in enumerate(["", "ann", "bo"])
     )
     assert read(face, iris)[0]["truth"] == "ann"
-    assert "disagree on the mate of probe 'p': 'ann' or 'bo'" in refusal(face, iris, voice)
+    assert "Probe 'p' is given two values of 'truth': 'ann' and 'bo'" in refusal(face, iris, voice)
 
 
 def test_matchers_that_are_grouped_in_two_ways_are_refused(tmp_path):

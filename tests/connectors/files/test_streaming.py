@@ -10,7 +10,7 @@ import pytest
 
 from streamfuse import InputError, make_batch
 from streamfuse.batch.chunk import load
-from streamfuse.connectors.files import pieces
+from streamfuse.connectors.files import chunks as chunking
 from streamfuse.connectors.files.readers import parquet
 from tests.support.sources import mixed_batch, plain, read, refusal, save, source, write
 
@@ -74,7 +74,7 @@ def test_a_batch_cut_from_memory_does_not_carry_its_parent(tmp_path):
 
 
 def test_a_huge_row_group_is_decoded_a_batch_at_a_time(tmp_path, monkeypatch):
-    for module in (parquet, pieces):
+    for module in (parquet, chunking):
         monkeypatch.setattr(module, "BATCH_BYTES", 2**18)
     batch = wide_batch(probes=4000)
     path = save(tmp_path / "scores", batch, "parquet")
@@ -87,7 +87,7 @@ def test_a_huge_row_group_is_decoded_a_batch_at_a_time(tmp_path, monkeypatch):
 
 
 def test_null_cells_survive_in_a_row_group_that_is_read_in_order(tmp_path, monkeypatch):
-    for module in (parquet, pieces):
+    for module in (parquet, chunking):
         monkeypatch.setattr(module, "BATCH_BYTES", 200)
     assert read(save(tmp_path / "scores", mixed_batch(), "parquet")) == plain([mixed_batch()], MATCHERS)
 

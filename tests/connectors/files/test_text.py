@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from streamfuse.connectors.files import files
+from streamfuse.connectors.files import paths as limits
 from tests.support.sources import read, refusal, source, write
 
 TABLE = "probe_id,candidate_id,score\np1,007,0.25\np1,NA,1234.5\np2,007,-3\np2,NA,\n"
@@ -162,7 +162,7 @@ def test_a_matrix_wider_than_the_first_look_is_read(tmp_path):
 
 
 def test_text_past_the_limit_is_refused_however_well_it_is_compressed(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_LOADED_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_LOADED_BYTES", 1000)
     path = write(tmp_path / "face.csv.gz", gzip.compress((TABLE + "p,a,1\n" * 1000).encode()))
     assert "the limit is 1,000 bytes" in refusal(path)
 

@@ -1,20 +1,20 @@
 """Arrow IPC files and streams, read in place."""
 
+import mmap
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar
+from weakref import WeakSet
 
 import pyarrow as pa
 
 from streamfuse.batch.schema import is_dense
-from streamfuse.connectors.files.files import begins_with, check_loadable
-from streamfuse.connectors.files.part import Part, loaded, streamed
-from streamfuse.connectors.files.pieces import BATCH_BYTES
-from streamfuse.connectors.files.readers.table import comparison_table, holds_comparisons
-from streamfuse.connectors.files.stored import Mapped, Stored, StoredFile
-from streamfuse.connectors.files.text.sheet import Sheet
-from streamfuse.plugin import Reader
+from streamfuse.connectors.files.chunks import BATCH_BYTES, overlaps
+from streamfuse.connectors.files.paths import begins_with, check_loadable, matcher_name
+from streamfuse.connectors.files.readers.table import comparisons_of, holds_comparisons
+from streamfuse.errors import InputError
+from streamfuse.plugin.reader import IndexedFile, Reader
 
 FILE, STREAM = b"ARROW1", b"\xff\xff\xff\xff"
 
@@ -23,86 +23,107 @@ class ArrowReader(Reader):
     """Arrow IPC, as a file or a stream: input batches, or a comparison table."""
 
     name: ClassVar[str] = "arrow"
+    fallback: ClassVar[bool] = True
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
         return begins_with(path, FILE, STREAM)
 
-    def read(self, path: Path) -> Part:
+    def read(self, path: Path) -> Iterable[pa.RecordBatch]:
         ipc = Ipc(path)
         if holds_comparisons(ipc.schema):
-            check_loadable(ipc.mapped.buffer.size)
-            sheet = Sheet.of_table(pa.Table.from_batches(ipc.batches(), ipc.schema))
-            return loaded(path, comparison_table(sheet, path))
-        if ipc.is_compressed():
-            # Part of a compressed batch cannot be decoded alone, so one process decodes each batch once.
-            probes = ipc.file.count_rows() if ipc.file else None
-            return streamed(path, ipc.schema, lambda: Ipc(path).batches(), probes)
-        return StoredFile.at(StoredIpc, path).part(path)
+            check_loadable(ipc.buffer.size)
+            return comparisons_of(pa.Table.from_batches(ipc.batches(), ipc.schema), matcher_name(path))
+        if not ipc.is_compressed():
+            return MappedIpc(ipc)
+        return CompressedIpc(ipc) if ipc.file else ipc.batches()
 
 
 class Ipc:
+    """A file mapped into memory. Pages that were read count as the process's own until they are released."""
+
+    _all: ClassVar["WeakSet[Ipc]"] = WeakSet()
+
     def __init__(self, path: Path) -> None:
-        self.mapped = Mapped(path)
-        self.file = pa.ipc.open_file(self.mapped.buffer) if begins_with(path, FILE) else None
-        self.schema = (self.file or pa.ipc.open_stream(self.mapped.buffer)).schema
+        if not path.stat().st_size:
+            raise InputError("The file is empty.")
+        with path.open("rb") as file:
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._all.add(self)
+        self.buffer = pa.py_buffer(self._map)
+        self.file = pa.ipc.open_file(self.buffer) if begins_with(path, FILE) else None
+        self.schema = (self.file or pa.ipc.open_stream(self.buffer)).schema
+
+    @classmethod
+    def release(cls) -> None:
+        """Safe at any time: a page that is still in use is mapped again when it is next read."""
+        for ipc in list(cls._all):
+            ipc._map.madvise(mmap.MADV_DONTNEED)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         if self.file:
             batches = map(self.file.get_batch, range(self.file.num_record_batches))
         else:
-            batches = pa.ipc.open_stream(self.mapped.buffer)
+            batches = pa.ipc.open_stream(self.buffer)
         passed = 0
         for batch in batches:
             yield batch
             passed += batch.get_total_buffer_size()
             if passed > BATCH_BYTES:
-                Mapped.release()
+                self.release()
                 passed = 0
 
     def is_compressed(self) -> bool:
         """Whether reading a batch leaves its scores anywhere but in the file."""
-        whole, first = self.mapped.buffer, next(filter(len, self.batches()), None)
+        whole, first = self.buffer, next(filter(len, self.batches()), None)
         columns = [] if first is None else first.columns
         buffers = [buffer for column in columns for buffer in column.buffers() if buffer and buffer.size]
         return any(not 0 <= buffer.address - whole.address < whole.size for buffer in buffers)
 
 
-class StoredIpc(Stored):
-    def __init__(self, path: Path, ids_only: bool) -> None:
-        super().__init__(path, ids_only)
-        self._ipc = Ipc(path)
-        self.schema, self.nbytes = self._ipc.schema, self._ipc.mapped.buffer.size
-        self.starts = starts = array("q", [0])
-        for batch in self._ipc.batches():
+class CompressedIpc(IndexedFile):
+    """Part of a compressed batch cannot be decoded alone, so one process decodes each batch once."""
+
+    seekable = False
+
+    def __init__(self, ipc: Ipc) -> None:
+        assert ipc.file
+        self._ipc, self.schema, self.nbytes = ipc, ipc.schema, ipc.buffer.size
+        self.probes = ipc.file.count_rows()
+
+    def rows(self, start: int, stop: int, ids_only: bool = False) -> Iterator[pa.RecordBatch]:
+        return self._ipc.batches()
+
+
+class MappedIpc(IndexedFile):
+    def __init__(self, ipc: Ipc) -> None:
+        self._ipc, self.schema, self.nbytes = ipc, ipc.schema, ipc.buffer.size
+        self._starts = array("q", [0])
+        for batch in ipc.batches():
             batch.validate()
-            starts.append(starts[-1] + len(batch))
-        self._rewind()
+            self._starts.append(self._starts[-1] + len(batch))
+        self.probes = self._starts[-1]
+        # Ids are read ahead of scores, so each has a place of its own in a stream.
+        self._cursors: dict[bool, tuple[int, pa.RecordBatch, Iterator[pa.RecordBatch]]] = {}
 
-    def rows(self, start: int, stop: int) -> pa.RecordBatch:
-        Mapped.release()
-        return super().rows(start, stop)
+    def rows(self, start: int, stop: int, ids_only: bool = False) -> Iterator[pa.RecordBatch]:
+        Ipc.release()
+        for block, first, end in overlaps(self._starts, start, stop):
+            batch = self._ipc.file.get_batch(block) if self._ipc.file else self._seek(block, ids_only)
+            batch = batch.select(["probe_id"]) if ids_only else batch
+            if end - first < len(batch):
+                columns = [_alone(column[first:end]) for column in batch.columns]
+                batch = pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+            yield batch
 
-    def block_rows(self, block: int, start: int, stop: int) -> pa.RecordBatch:
-        batch = self._ipc.file.get_batch(block) if self._ipc.file else self._seek(block)
-        if self.ids_only:
-            batch = batch.select(["probe_id"])
-        if stop - start == len(batch):
-            return batch
-        return pa.RecordBatch.from_arrays(
-            [_alone(column[start:stop]) for column in batch.columns], schema=batch.schema
-        )
-
-    def _rewind(self) -> None:
-        self._cursor, self._block, self._batch = self._ipc.batches(), -1, None
-
-    def _seek(self, block: int) -> pa.RecordBatch:
+    def _seek(self, block: int, ids_only: bool) -> pa.RecordBatch:
         """A stream has no index, and its dictionaries come as it goes. Passing over a batch costs little."""
-        if block < self._block:
-            self._rewind()
-        while self._block < block:
-            self._batch, self._block = next(self._cursor), self._block + 1
-        return self._batch
+        cursor = self._cursors.pop(ids_only, None)
+        at, batch, rest = cursor if cursor and cursor[0] <= block else (-1, None, self._ipc.batches())
+        for _ in range(at, block):
+            batch = next(rest)
+        self._cursors[ids_only] = block, batch, rest
+        return batch
 
 
 def _alone(column: pa.Array) -> pa.Array:

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import ClassVar
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.connectors.files.comparisons import Comparisons
-from streamfuse.connectors.files.files import matcher_name
+from streamfuse.connectors.files.paths import matcher_name
+from streamfuse.connectors.files.readers.text import TextReader
 from streamfuse.connectors.files.readers.trec import are_judgements
 from streamfuse.connectors.files.readers.trials import trial_batch
-from streamfuse.connectors.files.text.layout import Rows, Sample, Start, headed, headless
-from streamfuse.connectors.files.text.numbers import is_score_text
-from streamfuse.connectors.files.text.reader import TextReader
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.comparisons import Comparisons
+from streamfuse.connectors.files.tables.layout import Preview, Rows, Start, headed, headless
+from streamfuse.connectors.files.tables.numbers import is_score_text
 from streamfuse.errors import InputError
+from streamfuse.plugin.reader import LoadedFile
 
 CLAIMED, REAL = "bio_ref_subject_id", "probe_subject_id"
 
@@ -32,24 +32,24 @@ class BobReader(TextReader):
     trials: bool | None = None
 
     @classmethod
-    def locate(cls, sample: Sample, sure: bool) -> Start | None:
+    def locate(cls, preview: Preview, sure: bool) -> Start | None:
         def fits(data: Rows) -> bool:
             if len(data[0]) not in (4, 5) or not is_score_text(data[0][-1]):
                 return False
             return not sure or (_can_only_be_bob(data) and not are_judgements(data))
 
-        return headed([CLAIMED], [REAL], ["score"])(sample) or headless(fits, spaced=sure)(sample)
+        return headed([CLAIMED], [REAL], ["score"])(preview) or headless(fits, spaced=sure)(preview)
 
-    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch:
-        if any(sheet.names):
-            found = [column for column in map(sheet.find, LABELS) if column is not None]
-            claimed, real, score = map(sheet.need, (CLAIMED, REAL, "score"))
+    def load(self, cells: Cells, path: Path) -> LoadedFile:
+        if any(cells.names):
+            found = [column for column in map(cells.find, LABELS) if column is not None]
+            claimed, real, score = map(cells.need, (CLAIMED, REAL, "score"))
             label = found[0] if found else real
         else:
-            width = sheet.need_width(4, 5)
+            width = cells.need_width(4, 5)
             claimed, real, label, score = 0, width - 3, width - 2, width - 1
-        name, scores = matcher_name(path), sheet.scores([score])[0]
-        candidates, people, labels = sheet.ids(claimed), sheet.ids(real), sheet.ids(label)
+        name, scores = matcher_name(path), cells.scores([score])[0]
+        candidates, people, labels = cells.ids(claimed), cells.ids(real), cells.ids(label)
         table = Comparisons(labels, candidates)
         if self.trials is None and not pc.is_in(people, table.candidates).true_count:
             raise InputError(
@@ -59,13 +59,13 @@ class BobReader(TextReader):
         repeated = len(table.probes) == 1 and len(table.candidates) < len(scores)
         unlabelled = label == real or repeated or table.differing(people).any()
         if unlabelled if self.trials is None else self.trials:
-            return trial_batch(people, candidates, {name: scores}, [labels])
-        truth = table.agreed(sheet, real, people)
+            return LoadedFile(trial_batch(people, candidates, {name: scores}, [labels]))
+        truth = table.agreed(cells, real, people)
         enrolled = pc.is_in(truth, table.candidates)
         table.add("truth", pc.if_else(enrolled, truth, None))
         table.add("enrolled", enrolled)
         table.add_matcher(name, scores)
-        return table.batch()
+        return LoadedFile(table.batch())
 
 
 def _can_only_be_bob(data: Rows) -> bool:

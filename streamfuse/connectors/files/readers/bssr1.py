@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from streamfuse.arrays import Floats
 from streamfuse.batch.build import make_batch
-from streamfuse.connectors.files.files import check_loadable, reading
-from streamfuse.connectors.files.join import combine
-from streamfuse.connectors.files.part import Part, loaded
-from streamfuse.connectors.files.text.layout import read_text
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.join.combine import combine
+from streamfuse.connectors.files.paths import check_loadable, reading
+from streamfuse.connectors.files.score_file import in_memory
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.layout import read_text
 from streamfuse.errors import InputError
-from streamfuse.plugin import Reader
+from streamfuse.plugin.reader import LoadedFile, Reader
 
 SETS, SIMS = Path("sets/dos"), Path("sims/dos")
 
@@ -24,16 +24,17 @@ class Bssr1Reader(Reader):
     """The folder of a BSSR1 set, which holds sets/ and sims/, or one matcher's folder under sims/dos."""
 
     name: ClassVar[str] = "bssr1"
+    fallback: ClassVar[bool] = True
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
         return _root(path) is not None
 
-    def read(self, path: Path) -> Part:
+    def read(self, path: Path) -> LoadedFile:
         root, chosen = _root(path), path.resolve()
         if root is None:
             raise InputError(f"It is not a folder that holds {SETS} and {SIMS}.")
-        parts = []
+        files = []
         for users in sorted((root / SETS).rglob("users.xml")):
             # Where each finger has its own lists, sets/dos/li goes with sims/dos/li.
             sims = root / SIMS / users.parent.relative_to(root / SETS)
@@ -44,10 +45,11 @@ class Bssr1Reader(Reader):
                     check_loadable(len(names) * len(gallery) * 8)
                     scores = np.stack([_similarities(folder / name, len(gallery)) for name in names])
                     matcher = "-".join(folder.relative_to(root / SIMS).parts) or root.name
-                    parts.append(loaded(folder, _batch(names, people, gallery, {matcher: scores})))
-        if not parts:
+                    batch = _batch(names, people, gallery, {matcher: scores})
+                    files.append(in_memory(folder, LoadedFile(batch)))
+        if not files:
             raise InputError(f"No folder under {SIMS} holds the files that a users.xml names.")
-        return combine(parts)
+        return LoadedFile(pa.concat_batches([chunk.load() for chunk in combine(files).chunks(False)]))
 
 
 def _root(path: Path) -> Path | None:
@@ -81,7 +83,7 @@ def _similarities(path: Path, count: int) -> Floats:
                 f"Expected a banner, the count {count}, {count} scores and a footer, but there are "
                 f"{len(lines):,} lines and the second is {lines[1:2]}."
             )
-        scores: Floats = Sheet([""], [pa.array(lines[2:-1])], np.arange(count) + 3).scores([0])[0]
+        scores: Floats = Cells([""], [pa.array(lines[2:-1])], np.arange(count) + 3).scores([0])[0]
         return scores
 
 

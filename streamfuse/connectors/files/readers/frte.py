@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.connectors.files.comparisons import Comparisons
-from streamfuse.connectors.files.files import matcher_name
-from streamfuse.connectors.files.text.layout import Sample, Start, headed
-from streamfuse.connectors.files.text.reader import TextReader
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.paths import matcher_name
+from streamfuse.connectors.files.readers.text import TextReader
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.comparisons import Comparisons
+from streamfuse.connectors.files.tables.layout import Preview, Start, headed
+from streamfuse.plugin.reader import LoadedFile
 
 COLUMNS = ("searchId", "searchRetCode", "isAssigned", "templateId", "score")
 
@@ -27,21 +28,21 @@ class FrteReader(TextReader):
     layout: ClassVar[str] = "the header searchId candidateRank searchRetCode isAssigned templateId score"
 
     @classmethod
-    def locate(cls, sample: Sample, sure: bool) -> Start | None:
-        return headed(*([name] for name in COLUMNS))(sample)
+    def locate(cls, preview: Preview, sure: bool) -> Start | None:
+        return headed(*([name] for name in COLUMNS))(preview)
 
     @classmethod
     def mend(cls, body: bytes) -> bytes:
         # Between spaces, the empty id of an unassigned row would vanish and shift the cells after it.
         return UNNAMED.sub(rb"\1 NA ", body)
 
-    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch:
-        search, code, assigned, template, score = map(sheet.need, COLUMNS)
-        codes, flags = sheet.scores([code])[0], sheet.flags(assigned)
-        sheet.refuse(np.isnan(codes), code, "the return code is missing.")
-        sheet.refuse(flags.is_null(), assigned, "the cell is empty.")
-        candidates = pc.if_else(flags, sheet.ids(template, required=np.asarray(flags)), None)
-        table = Comparisons(sheet.ids(search), candidates)
-        table.agreed(sheet, code, pa.array(codes))
-        table.add_matcher(matcher_name(path), sheet.scores([score])[0], codes == 0, ranked=True)
-        return table.batch()
+    def load(self, cells: Cells, path: Path) -> LoadedFile:
+        search, code, assigned, template, score = map(cells.need, COLUMNS)
+        codes, flags = cells.scores([code])[0], cells.flags(assigned)
+        cells.refuse(np.isnan(codes), code, "the return code is missing.")
+        cells.refuse(flags.is_null(), assigned, "the cell is empty.")
+        candidates = pc.if_else(flags, cells.ids(template, required=np.asarray(flags)), None)
+        table = Comparisons(cells.ids(search), candidates)
+        table.agreed(cells, code, pa.array(codes))
+        table.add_matcher(matcher_name(path), cells.scores([score])[0], codes == 0, ranked=True)
+        return LoadedFile(table.batch())

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
-import pyarrow as pa
 
 from streamfuse.arrays import Floats
 from streamfuse.batch.build import make_batch
-from streamfuse.connectors.files.files import matcher_name
-from streamfuse.connectors.files.text.layout import Rows, Sample, Start
-from streamfuse.connectors.files.text.numbers import is_fraction, is_number, is_score_text
-from streamfuse.connectors.files.text.reader import TextReader
-from streamfuse.connectors.files.text.sheet import Sheet, key
+from streamfuse.connectors.files.paths import matcher_name
+from streamfuse.connectors.files.readers.text import TextReader
+from streamfuse.connectors.files.tables.cells import Cells, key
+from streamfuse.connectors.files.tables.layout import Preview, Rows, Start
+from streamfuse.connectors.files.tables.numbers import is_fraction, is_number, is_score_text
 from streamfuse.errors import InputError
+from streamfuse.plugin.reader import LoadedFile
 
 # Headings of a list of comparisons. With numbers for ids, such a list has the shape of a narrow matrix.
 LIST_HEADING = re.compile(r".*(score|similarity|distance)s?|rank|truth|label|(probe|candidate|gallery)(id)?")
@@ -38,12 +38,12 @@ class MatrixReader(TextReader):
     probes: Literal["rows", "columns"] = "rows"
 
     @classmethod
-    def locate(cls, sample: Sample, sure: bool) -> Start | None:
-        filled = [(number, row) for number, row in enumerate(sample.rows) if len(row) > 1]
+    def locate(cls, preview: Preview, sure: bool) -> Start | None:
+        filled = [(number, row) for number, row in enumerate(preview.rows) if len(row) > 1]
         for place, (number, header) in enumerate(filled):
             body = [row for _, row in filled[place + 1 :]]
-            if not body and any(sample.rows[number + 1 :]) and CORNER.fullmatch(key(header[0]) or "id"):
-                body = [[row[0], ""] for row in sample.rows[number + 1 :] if row]  # not one score so far
+            if not body and any(preview.rows[number + 1 :]) and CORNER.fullmatch(key(header[0]) or "id"):
+                body = [[row[0], ""] for row in preview.rows[number + 1 :] if row]  # not one score so far
             if not body or not body[0][0] or header[0].startswith("# "):
                 continue
             width = max(map(len, body[:5]))
@@ -55,26 +55,26 @@ class MatrixReader(TextReader):
                 continue
             if sure and _doubtful(header, body):
                 return None
-            above = sample.rows[number - 1] if number else []
-            if len(above) == len(header) > 2 and all(above[1:]) and sample.separator != " ":
+            above = preview.rows[number - 1] if number else []
+            if len(above) == len(header) > 2 and all(above[1:]) and preview.separator != " ":
                 raise InputError(
                     f"Lines {number} and {number + 1} could both be the ids of a matrix. Keep one."
                 )
             return Start(number + 1, header)
         return None
 
-    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch:
-        across, down = sheet.names[1:], sheet.ids(0).to_pylist()
+    def load(self, cells: Cells, path: Path) -> LoadedFile:
+        across, down = cells.names[1:], cells.ids(0).to_pylist()
         if "" in across:
             raise InputError(f"Column {across.index('') + 2} has no id in the header.")
-        scores = sheet.scores(range(1, len(sheet.names)))
+        scores = cells.scores(range(1, len(cells.names)))
         if _ends_in_summary(down, scores.T):
-            raise sheet.fault(len(down) - 1, 0, f"the row {down[-1]!r} sums up the others. Remove it.")
+            raise cells.fault(len(down) - 1, 0, f"the row {down[-1]!r} sums up the others. Remove it.")
         if _ends_in_summary(across, scores):
             raise InputError(f"The column {across[-1]!r} sums up the others. Remove it.")
         if self.probes == "columns":
-            return make_batch(across, {matcher_name(path): scores}, gallery=down)
-        return make_batch(down, {matcher_name(path): scores.T}, gallery=across)
+            return LoadedFile(make_batch(across, {matcher_name(path): scores}, gallery=down))
+        return LoadedFile(make_batch(down, {matcher_name(path): scores.T}, gallery=across))
 
 
 def _mostly_scores(body: Rows) -> bool:

@@ -4,13 +4,12 @@ import re
 from pathlib import Path
 from typing import ClassVar
 
-import pyarrow as pa
-
-from streamfuse.connectors.files.comparisons import Comparisons
-from streamfuse.connectors.files.files import matcher_name
-from streamfuse.connectors.files.text.layout import Rows, Sample, Start, headless
-from streamfuse.connectors.files.text.reader import TextReader
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.paths import matcher_name
+from streamfuse.connectors.files.readers.text import TextReader
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.comparisons import Comparisons
+from streamfuse.connectors.files.tables.layout import Preview, Rows, Start, headless
+from streamfuse.plugin.reader import LoadedFile
 
 
 class TrecReader(TextReader):
@@ -20,22 +19,22 @@ class TrecReader(TextReader):
     layout: ClassVar[str] = "lines of query, Q0, document, rank, score and tag"
 
     @classmethod
-    def locate(cls, sample: Sample, sure: bool) -> Start | None:
+    def locate(cls, preview: Preview, sure: bool) -> Start | None:
         def fits(data: Rows) -> bool:
             return len(data[0]) == 6 and (not sure or all(_is_run(row[1], row[3], row[5]) for row in data))
 
-        return headless(fits, spaced=sure)(sample)
+        return headless(fits, spaced=sure)(preview)
 
-    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch:
-        sheet.need_width(6)
-        table, tags = Comparisons(sheet.ids(0), sheet.ids(2)), sheet.ids(5)
-        scores, distinct = sheet.scores([4])[0], tags.unique().to_pylist()
+    def load(self, cells: Cells, path: Path) -> LoadedFile:
+        cells.need_width(6)
+        table, tags = Comparisons(cells.ids(0), cells.ids(2)), cells.ids(5)
+        scores, distinct = cells.scores([4])[0], tags.unique().to_pylist()
         # TREC's own files are called input.TAG. Elsewhere many runs share their toolkit's tag.
         if len(distinct) > 1 or distinct[0] in path.name.split("."):
             table.add_matchers(tags, scores, ranked=True)
         else:
             table.add_matcher(matcher_name(path), scores, ranked=True)
-        return table.batch()
+        return LoadedFile(table.batch())
 
 
 def _is_run(iteration: str, rank: str, tag: str) -> bool:

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.arrays import Floats
-from streamfuse.connectors.files.comparisons import Comparisons, check_matcher_count, encode
-from streamfuse.connectors.files.text.layout import Rows, Sample, Start, headless
-from streamfuse.connectors.files.text.numbers import is_fraction, is_score_text
-from streamfuse.connectors.files.text.reader import TextReader
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.readers.text import TextReader
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.comparisons import Comparisons, check_matcher_count, encode
+from streamfuse.connectors.files.tables.layout import Preview, Rows, Start, headless
+from streamfuse.connectors.files.tables.numbers import is_fraction, is_score_text
 from streamfuse.errors import InputError
+from streamfuse.plugin.reader import LoadedFile
 
 
 class TrialsReader(TextReader):
@@ -26,22 +27,22 @@ class TrialsReader(TextReader):
     matchers: str | None = None
 
     @classmethod
-    def locate(cls, sample: Sample, sure: bool) -> Start | None:
+    def locate(cls, preview: Preview, sure: bool) -> Start | None:
         def fits(data: Rows) -> bool:
             if len(data[0]) < 3 or not all(map(is_score_text, data[0][2:])):
                 return False
             return not sure or _can_only_be_trials(data)
 
-        return headless(fits, spaced=sure)(sample)
+        return headless(fits, spaced=sure)(preview)
 
-    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch:
-        count = len(sheet.names) - 2
+    def load(self, cells: Cells, path: Path) -> LoadedFile:
+        count = len(cells.names) - 2
         check_matcher_count(count)
         names = self.matchers.split(",") if self.matchers else [f"score{n + 1}" for n in range(count)]
         if len(set(names)) != count or len(names) != count:
             raise InputError(f"There are {count} columns of scores, so {count} different names are needed.")
-        scores = dict(zip(names, sheet.scores(range(2, count + 2)), strict=True))
-        return trial_batch(sheet.ids(0), sheet.ids(1), scores)
+        scores = dict(zip(names, cells.scores(range(2, count + 2)), strict=True))
+        return LoadedFile(trial_batch(cells.ids(0), cells.ids(1), scores))
 
 
 def _can_only_be_trials(data: Rows) -> bool:

@@ -4,17 +4,16 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar, Literal
 
-import pyarrow as pa
-
-from streamfuse.connectors.files.part import Part, loaded
-from streamfuse.connectors.files.text.delimited import read_sheet
-from streamfuse.connectors.files.text.layout import Sample, Start, find_table
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.delimited import read_cells
+from streamfuse.connectors.files.tables.layout import Preview, Start, find_table
 from streamfuse.errors import InputError
-from streamfuse.plugin import Reader
+from streamfuse.plugin.reader import LoadedFile, Reader
 
 
 class TextReader(Reader):
+    fallback: ClassVar[bool] = True
+
     # What the file should look like, for the message when it does not.
     layout: ClassVar[str]
 
@@ -22,11 +21,11 @@ class TextReader(Reader):
 
     @classmethod
     @abstractmethod
-    def locate(cls, sample: Sample, sure: bool) -> Start | None:
+    def locate(cls, preview: Preview, sure: bool) -> Start | None:
         """Where the table begins among a file's first rows. With `sure`, only if no other form fits."""
 
     @abstractmethod
-    def batch(self, sheet: Sheet, path: Path) -> pa.RecordBatch: ...
+    def load(self, cells: Cells, path: Path) -> LoadedFile: ...
 
     @classmethod
     def mend(cls, body: bytes) -> bytes:
@@ -35,14 +34,14 @@ class TextReader(Reader):
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
-        return find_table(path, lambda sample: cls.locate(sample, sure=True)) is not None
+        return find_table(path, lambda preview: cls.locate(preview, sure=True)) is not None
 
-    def read(self, path: Path) -> Part:
-        found = find_table(path, lambda sample: self.locate(sample, sure=True))
-        found = found or find_table(path, lambda sample: self.locate(sample, sure=False))
+    def read(self, path: Path) -> LoadedFile:
+        found = find_table(path, lambda preview: self.locate(preview, sure=True))
+        found = found or find_table(path, lambda preview: self.locate(preview, sure=False))
         if found is None:
             raise InputError(f"The reader {self.name!r} expects {self.layout}.")
         try:
-            return loaded(path, self.batch(read_sheet(path, *found, self.decimal, self.mend), path))
+            return self.load(read_cells(path, *found, self.decimal, self.mend), path)
         except InputError as error:
             raise InputError(str(error).replace("--format NAME:", f"--format {self.name}:")) from error

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamfuse.arrays import Ints
-from streamfuse.connectors.files.text.layout import first_lines, read_text
-from streamfuse.connectors.files.text.sheet import Sheet
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.layout import first_lines, read_text
 from streamfuse.errors import InputError
 
 
@@ -20,7 +20,7 @@ def is_json_lines(path: Path) -> bool:
     return any(re.match(r'\s*\{\s*"', line) for line in lines) and not "".join(lines).lstrip().startswith("[")
 
 
-def read_json_lines(path: Path) -> Sheet:
+def read_json_lines(path: Path) -> Cells:
     text = read_text(path)
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
     filled = pc.match_substring_regex(lines, r"\S")
@@ -28,7 +28,7 @@ def read_json_lines(path: Path) -> Sheet:
     table = _by_arrow(text)
     if table is None or len(table) != len(numbers):
         table = _line_by_line(lines.filter(filled).to_pylist(), numbers)
-    return Sheet.of_table(table, numbers)
+    return Cells.of_table(table, numbers)
 
 
 def _by_arrow(text: bytes) -> pa.Table | None:

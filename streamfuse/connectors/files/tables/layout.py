@@ -12,13 +12,13 @@ from typing import NamedTuple, TextIO
 import pyarrow as pa
 import pyarrow.csv
 
-from streamfuse.connectors.files.files import MAX_LOADED_BYTES, check_loadable
-from streamfuse.connectors.files.text.sheet import key
+from streamfuse.connectors.files.paths import MAX_LOADED_BYTES, check_loadable
+from streamfuse.connectors.files.tables.cells import key
 
 # A space stands for any run of spaces and tabs. Commas come late, because they are also decimal marks.
 SEPARATORS = "\t;,| "
-SAMPLE_LINES = 50
-SAMPLE_CHARACTERS = 2**24
+PREVIEW_LINES = 50
+PREVIEW_CHARACTERS = 2**24
 
 # A wider row can only be part of a matrix, and searching it for headings would be slow.
 WIDEST_HEADER = 400
@@ -33,14 +33,14 @@ class Start(NamedTuple):
     names: Sequence[str] = ()
 
 
-class Sample(NamedTuple):
+class Preview(NamedTuple):
     """A file's first lines as trimmed cells, without the empty ones at the end."""
 
     rows: Rows
     separator: str
 
 
-Locate = Callable[[Sample], Start | None]
+Locate = Callable[[Preview], Start | None]
 
 
 def open_text(path: Path) -> TextIO:
@@ -63,10 +63,10 @@ def first_lines(path: Path) -> tuple[str, ...]:
         return ()
     with open_text(path) as file:
         text = file.read(2**16)
-        while text.count("\n") < 4 and len(text) < SAMPLE_CHARACTERS and (more := file.read(len(text))):
+        while text.count("\n") < 4 and len(text) < PREVIEW_CHARACTERS and (more := file.read(len(text))):
             text += more
-        text += file.readline(SAMPLE_CHARACTERS)
-    return tuple(text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES])
+        text += file.readline(PREVIEW_CHARACTERS)
+    return tuple(text.split("\n", PREVIEW_LINES)[:PREVIEW_LINES])
 
 
 def find_table(path: Path, locate: Locate) -> tuple[str, Start] | None:
@@ -74,25 +74,25 @@ def find_table(path: Path, locate: Locate) -> tuple[str, Start] | None:
     lines = first_lines(path)
     if re.match(r'\s*(\[\s*)?\{\s*"', "".join(lines)):  # indented JSON would pass for spaced columns
         return None
-    for sample in _samples(lines):
-        if start := locate(sample):
-            return sample.separator, start
+    for preview in _previews(lines):
+        if start := locate(preview):
+            return preview.separator, start
     return None
 
 
 @lru_cache(maxsize=1)  # every reader asks in turn
-def _samples(lines: tuple[str, ...]) -> list[Sample]:
+def _previews(lines: tuple[str, ...]) -> list[Preview]:
     # In "a, b, c" the spaces separate nothing.
     padded = 2 * sum(bool(re.search(r"[,;|]\s", line)) for line in lines) > sum(map(bool, lines))
     separators = SEPARATORS.rstrip(" ") if padded else SEPARATORS
-    return [Sample([_split(line, separator) for line in lines], separator) for separator in separators]
+    return [Preview([_split(line, separator) for line in lines], separator) for separator in separators]
 
 
 def headed(*required: Sequence[str]) -> Locate:
     """Locates a header with one name out of each of these groups."""
 
-    def locate(sample: Sample) -> Start | None:
-        for number, row in enumerate(sample.rows):
+    def locate(preview: Preview) -> Start | None:
+        for number, row in enumerate(preview.rows):
             keys = set(map(key, row)) if len(required) <= len(row) <= WIDEST_HEADER else set()
             if all(keys.intersection(map(key, names)) for names in required):
                 return Start(number + 1, row)
@@ -104,9 +104,9 @@ def headed(*required: Sequence[str]) -> Locate:
 def headless(fits: Callable[[Rows], bool], spaced: bool = True) -> Locate:
     """Locates rows without a header. Only comments may come before them: any other line could be data."""
 
-    def locate(sample: Sample) -> Start | None:
-        data = {number: row for number, row in enumerate(sample.rows) if row and not row[0].startswith("#")}
-        if not data or (spaced and sample.separator != " "):
+    def locate(preview: Preview) -> Start | None:
+        data = {number: row for number, row in enumerate(preview.rows) if row and not row[0].startswith("#")}
+        if not data or (spaced and preview.separator != " "):
             return None
         width = commonest([len(row) for row in data.values()])
         return Start(min(data)) if fits([row for row in data.values() if len(row) == width]) else None

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from streamfuse.arrays import Ints
-from streamfuse.connectors.files import files
-from streamfuse.connectors.files.beside import beside
-from streamfuse.connectors.files.comparisons import encode
-from streamfuse.connectors.files.files import PlacedError
-from streamfuse.connectors.files.part import Part
-from streamfuse.connectors.files.pieces import Held, resized
+from streamfuse.batch.merge import merge_batches
+from streamfuse.connectors.files import paths
+from streamfuse.connectors.files.chunks import MemoryChunk, resized
+from streamfuse.connectors.files.paths import PlacedError
+from streamfuse.connectors.files.score_file import ScoreFile
+from streamfuse.connectors.files.tables.comparisons import encode
 from streamfuse.errors import InputError
 
 
-def join_by_id(file: str, chains: Sequence[Part]) -> Iterator[Held]:
+def join_by_id(file: str, chains: Sequence[ScoreFile]) -> Iterator[MemoryChunk]:
     """Probes come in order of first appearance. One that a matcher lacks is a null cell."""
     loaded = _load(chains)
     ids = [[batch["probe_id"].cast(pa.string()) for batch in batches] for batches in loaded]
@@ -31,7 +31,7 @@ def join_by_id(file: str, chains: Sequence[Part]) -> Iterator[Held]:
         _check(chain, own, probes, sightings)
         owner, row = np.zeros(len(probes), np.int64), np.full(len(probes), -1)
         owner[own] = np.repeat(np.arange(len(arrays)), list(map(len, arrays)))
-        row[own] = np.concatenate([np.arange(len(part)) for part in arrays])
+        row[own] = np.concatenate([np.arange(len(own)) for own in arrays])
         # A probe that the chain lacks goes with the batch before it, which keeps the runs long.
         owners.append(owner[np.maximum.accumulate(np.where(row < 0, 0, np.arange(len(row))))])
         rows.append(row)
@@ -43,35 +43,35 @@ def join_by_id(file: str, chains: Sequence[Part]) -> Iterator[Held]:
             batches[owner[start]].take(pa.array(row[start:stop], mask=row[start:stop] < 0))
             for batches, owner, row in zip(loaded, owners, rows, strict=True)
         ]
-        yield Held(file, beside(taken), start)
+        yield MemoryChunk(file, merge_batches(taken), start)
 
 
-def _check(chain: Part, codes: Ints, probes: pa.Array, sightings: Ints) -> None:
+def _check(chain: ScoreFile, codes: Ints, probes: pa.Array, sightings: Ints) -> None:
     if not len(codes):
-        raise PlacedError(f"{chain.file}: It holds no probes.")
+        raise PlacedError(f"{chain.name}: It holds no probes.")
     counts = np.bincount(codes)
     if counts.max() > 1:
         raise PlacedError(
-            f"{chain.file}: Probe '{probes[counts.argmax()]}' comes {counts.max():,} times, so the other "
+            f"{chain.name}: Probe '{probes[counts.argmax()]}' comes {counts.max():,} times, so the other "
             "files' scores cannot be matched to it. Give each probe an id of its own."
         )
     if sightings[codes].max() == 1:
         others = np.setdiff1d(np.arange(len(probes)), codes)
         raise PlacedError(
-            f"{chain.file}: It has no probe in common with the other files, so nothing can be fused. It "
+            f"{chain.name}: It has no probe in common with the other files, so nothing can be fused. It "
             f"begins with '{probes[codes[0]]}' and they with '{probes[others[0] if len(others) else 0]}'. "
             "Check the spelling of the ids, and --probes. Files that follow one another need the "
             "same matcher names."
         )
 
 
-def _load(chains: Sequence[Part]) -> list[list[pa.RecordBatch]]:
+def _load(chains: Sequence[ScoreFile]) -> list[list[pa.RecordBatch]]:
     size = 0
-    for piece in (piece for chain in chains if not chain.in_memory for piece in chain.pieces()):
-        size += piece.nbytes
-        if size > files.MAX_LOADED_BYTES:
+    for chunk in (chunk for chain in chains if not chain.in_memory for chunk in chain.chunks(False)):
+        size += chunk.nbytes
+        if size > paths.MAX_LOADED_BYTES:
             raise InputError(
                 "Their probes differ or come in different orders, so they must be joined in memory, up "
-                f"to {files.MAX_LOADED_BYTES:,} bytes. Write the same probes in the same order to each."
+                f"to {paths.MAX_LOADED_BYTES:,} bytes. Write the same probes in the same order to each."
             )
-    return [[piece.load() for piece in resized(chain.pieces(), sys.maxsize)] for chain in chains]
+    return [[chunk.load() for chunk in resized(chain.chunks(False), sys.maxsize)] for chain in chains]

@@ -8,7 +8,7 @@ from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.build import SHORTLIST, dense_column
 from streamfuse.batch.gallery import gallery_metadata
 from streamfuse.batch.schema import MAX_MATCHERS
-from streamfuse.connectors.files.text.sheet import Sheet, shown
+from streamfuse.connectors.files.tables.cells import Cells, shown
 from streamfuse.errors import InputError
 
 
@@ -84,29 +84,29 @@ class Comparisons:
         """The rows that contradict an earlier row of their probe."""
         return np.asarray(pc.not_equal(values, self.first(values).take(self._probe)).fill_null(False))
 
-    def agreed(self, sheet: Sheet, column: int, values: pa.Array) -> pa.Array:
+    def agreed(self, cells: Cells, column: int, values: pa.Array) -> pa.Array:
         """One value per probe, which all of its rows must give or leave empty."""
         wrong = self.differing(values)
         if wrong.any():
             probe = int(self._probe[wrong.argmax()])
             earlier, name = self.first(values)[probe].as_py(), self.probes[probe].as_py()
-            sheet.refuse(
+            cells.refuse(
                 wrong, column, f"{{}} contradicts {shown(earlier)}, given earlier for probe {name!r}."
             )
         return self.first(values)
 
-    def add_labels(self, sheet: Sheet) -> None:
-        """The sheet's truth and enrolled columns, if it has them."""
-        truth, enrolled = sheet.find("truth"), sheet.find("enrolled")
+    def add_labels(self, cells: Cells) -> None:
+        """The cells's truth and enrolled columns, if it has them."""
+        truth, enrolled = cells.find("truth"), cells.find("enrolled")
         if truth is not None:
-            mates = self.agreed(sheet, truth, sheet.ids(truth, required=False))
+            mates = self.agreed(cells, truth, cells.ids(truth, required=False))
             self.add("truth", mates)
         if enrolled is not None:
-            flags = sheet.flags(enrolled)
-            self.add("enrolled", self.agreed(sheet, enrolled, flags))
+            flags = cells.flags(enrolled)
+            self.add("enrolled", self.agreed(cells, enrolled, flags))
             if truth is not None:
                 wrong = pc.and_(mates.is_valid().take(self._probe), pc.invert(flags.fill_null(True)))
-                sheet.refuse(wrong, enrolled, "the probe is not enrolled, but its truth names a mate.")
+                cells.refuse(wrong, enrolled, "the probe is not enrolled, but its truth names a mate.")
 
     def batch(self) -> pa.RecordBatch:
         return pa.RecordBatch.from_arrays(self._columns, schema=pa.schema(self._fields))

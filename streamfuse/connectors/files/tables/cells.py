@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.plain import plain_column
 from streamfuse.batch.schema import PROBE_FIELDS, is_id, is_score
-from streamfuse.connectors.files.text.numbers import BadNumber, Decimal, parse_numbers
+from streamfuse.connectors.files.tables.numbers import BadNumber, Decimal, parse_numbers
 from streamfuse.errors import InputError
 
 YES, NO = ("true", "yes", "1", "1.0", "t", "y"), ("false", "no", "0", "0.0", "f", "n")
@@ -29,7 +29,7 @@ def shown(value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Cells:
     """Columns are text, unless the file has types of its own. `lines` numbers the rows as an editor would."""
 
     names: Sequence[str]
@@ -39,7 +39,7 @@ class Sheet:
     decimal: Decimal = "likely point"
 
     @classmethod
-    def of_table(cls, table: pa.Table, lines: Ints | None = None) -> "Sheet":
+    def of_table(cls, table: pa.Table, lines: Ints | None = None) -> "Cells":
         table.validate(full=True)
         if not len(table):
             raise InputError("The table has no rows.")
@@ -84,11 +84,11 @@ class Sheet:
 
     def ids(self, column: int, required: bool | Bools = True) -> pa.Array:
         """Text, with null for an empty cell."""
-        cells = self.columns[column]
-        if not is_id(cells.type):
-            raise self.fault(0, column, f"ids must be text or integers, not {cells.type}.")
-        cells = cells.cast(pa.string())
-        ids = pc.if_else(pc.equal(cells, ""), None, cells)
+        values = self.columns[column]
+        if not is_id(values.type):
+            raise self.fault(0, column, f"ids must be text or integers, not {values.type}.")
+        values = values.cast(pa.string())
+        ids = pc.if_else(pc.equal(values, ""), None, values)
         self.refuse(np.asarray(ids.is_null()) & required, column, "the id is missing.")
         return ids
 
@@ -98,20 +98,20 @@ class Sheet:
         scores = np.empty((len(chosen), len(self.lines)))
         texts = []
         for place, column in enumerate(chosen):
-            cells = self.columns[column]
-            if cells.type == pa.string():
+            values = self.columns[column]
+            if values.type == pa.string():
                 texts.append(place)
-            elif is_score(cells.type) or pa.types.is_decimal(cells.type):
-                scores[place] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            elif is_score(values.type) or pa.types.is_decimal(values.type):
+                scores[place] = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             else:
-                raise self.fault(0, column, f"scores must be numbers, not {cells.type}.")
+                raise self.fault(0, column, f"scores must be numbers, not {values.type}.")
         if texts:
-            cells = pa.concat_arrays([self.columns[chosen[place]] for place in texts])
+            values = pa.concat_arrays([self.columns[chosen[place]] for place in texts])
             try:
-                scores[texts] = parse_numbers(cells, self.decimal).reshape(len(texts), -1)
+                scores[texts] = parse_numbers(values, self.decimal).reshape(len(texts), -1)
             except BadNumber as error:
                 place, row = divmod(error.index, len(self.lines))
-                cause = f"{shown(cells[error.index].as_py())} {error}"
+                cause = f"{shown(values[error.index].as_py())} {error}"
                 raise self.fault(row, chosen[texts[place]], cause) from error
         return scores
 
@@ -123,13 +123,13 @@ class Sheet:
 
     def times(self, column: int) -> pa.Array:
         """A time without a zone is in UTC."""
-        cells, kind = self.columns[column], PROBE_FIELDS.field("time").type
-        if not pa.types.is_timestamp(cells.type):
-            text = cells.cast(pa.string()).fill_null("")
+        values, kind = self.columns[column], PROBE_FIELDS.field("time").type
+        if not pa.types.is_timestamp(values.type):
+            text = values.cast(pa.string()).fill_null("")
             clock = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
             wrong = pc.invert(pc.match_substring_regex(text, f"^$|{clock}"))
             self.refuse(wrong, column, "{} is not a time such as 2025-01-31T09:30:00Z.")
             text = pc.replace_substring_regex(text, r"^(.{10})$", r"\1T00:00")
             text = pc.replace_substring_regex(text, r"^(.{11}[\d:.]+)$", r"\1Z")
-            cells = pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("ns", "UTC"))
-        return pc.cast(cells, options=pc.CastOptions(kind, allow_time_truncate=True))
+            values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("ns", "UTC"))
+        return pc.cast(values, options=pc.CastOptions(kind, allow_time_truncate=True))

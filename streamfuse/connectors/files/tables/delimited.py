@@ -11,41 +11,41 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamfuse.arrays import Ints
-from streamfuse.connectors.files.text.layout import (
-    SAMPLE_LINES,
+from streamfuse.connectors.files.tables.cells import Cells, shown
+from streamfuse.connectors.files.tables.layout import (
+    PREVIEW_LINES,
     Start,
     commonest,
     read_text,
     split_line,
     tidy,
 )
-from streamfuse.connectors.files.text.numbers import Decimal
-from streamfuse.connectors.files.text.sheet import Sheet, shown
+from streamfuse.connectors.files.tables.numbers import Decimal
 from streamfuse.errors import InputError
 
 
-def read_sheet(
+def read_cells(
     path: Path,
     separator: str,
     start: Start,
     decimal: Decimal | None = None,
     mend: Callable[[bytes], bytes] = bytes,
-) -> Sheet:
+) -> Cells:
     body = b"".join(read_text(path).split(b"\n", start.row)[start.row :])
     body = tidy(mend(body), separator.encode())
-    sample = [line for line in map(bytes.decode, islice(io.BytesIO(body), SAMPLE_LINES)) if line.strip()]
-    widths = [len(split_line(line, separator)) for line in sample if not line.startswith("#")]
+    preview = [line for line in map(bytes.decode, islice(io.BytesIO(body), PREVIEW_LINES)) if line.strip()]
+    widths = [len(split_line(line, separator)) for line in preview if not line.startswith("#")]
     width = commonest(widths) if widths else len(start.names)
     width = len(start.names) if len(start.names) in widths else max(width, len(start.names), 1)
-    cells, lines = _parse(body + b"\n", separator, width, start.row + 1)
+    texts, lines = _parse(body + b"\n", separator, width, start.row + 1)
     names = [*start.names, *[""] * (width - len(start.names))]
     # Where semicolons separate cells, points often group thousands.
     decimal = decimal or ("unknown" if separator == ";" else "likely point")
-    sheet = Sheet(names, _columns(cells, width), lines, decimal=decimal)
-    if b'"' in body and (broken := pc.index(pc.match_substring(cells, "\n"), True).as_py()) >= 0:
+    cells = Cells(names, _columns(texts, width), lines, decimal=decimal)
+    if b'"' in body and (broken := pc.index(pc.match_substring(texts, "\n"), True).as_py()) >= 0:
         column, row = divmod(broken, len(lines))
-        raise sheet.fault(row, column, "a quote is not closed on its line.")
-    return _without_filler(sheet, cells, len(start.names))
+        raise cells.fault(row, column, "a quote is not closed on its line.")
+    return _without_filler(cells, texts, len(start.names))
 
 
 def _parse(body: bytes, separator: str, width: int, first: int) -> tuple[pa.Array, Ints]:
@@ -81,36 +81,36 @@ def _parse(body: bytes, separator: str, width: int, first: int) -> tuple[pa.Arra
     except pa.ArrowInvalid as error:
         raise InputError(faults[0] if faults else str(error)) from error
     lines = np.delete(np.arange(len(table) + len(skipped)), skipped) + first
-    cells = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks], pa.string())
-    return pc.utf8_trim_whitespace(cells.combine_chunks()), lines
+    texts = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks], pa.string())
+    return pc.utf8_trim_whitespace(texts.combine_chunks()), lines
 
 
-def _without_filler(sheet: Sheet, cells: pa.Array, named: int) -> Sheet:
+def _without_filler(cells: Cells, texts: pa.Array, named: int) -> Cells:
     """Drop empty rows and columns, comments, and the header where joined files repeat it."""
-    first, rows = sheet.columns[0], len(sheet.lines)
-    filled = np.asarray(pc.binary_length(cells)).reshape(len(sheet.names), rows) > 0
+    first, rows = cells.columns[0], len(cells.lines)
+    filled = np.asarray(pc.binary_length(texts)).reshape(len(cells.names), rows) > 0
     beyond_first = filled[1:].any(axis=0)
     # Below a header, "#12" with scores beside it is an id. The forms without one take it for a comment.
     keep = beyond_first & ~np.asarray(pc.match_substring_regex(first, r"^#(\s|$)" if named else "^#"))
     keep |= filled[0] & ~np.asarray(pc.starts_with(first, "#"))
     if named:
-        for row in np.flatnonzero(keep & np.asarray(pc.equal(first, sheet.names[0]))):
-            pairs = zip(sheet.columns, sheet.names, strict=True)
+        for row in np.flatnonzero(keep & np.asarray(pc.equal(first, cells.names[0]))):
+            pairs = zip(cells.columns, cells.names, strict=True)
             keep[row] = any(column[row].as_py() != name for column, name in pairs)
     if not keep.any():
         raise InputError("The table has no rows.")
-    last = sheet.lines[keep][-3:]
+    last = cells.lines[keep][-3:]
     if len(last) == 3 and last[2] - last[1] > 1 == last[1] - last[0]:
         cause = "{} stands alone below the table. Remove it if it is a note, or else the gap above it."
-        sheet.refuse((sheet.lines == last[2]) & ~beyond_first, 0, cause)
+        cells.refuse((cells.lines == last[2]) & ~beyond_first, 0, cause)
     width = max(named, int(np.flatnonzero(filled[:, keep].any(axis=1))[-1]) + 1)
     if width > named > 0:
         cause = "{} has no heading. Does a number or an id hold the separator?"
-        sheet.refuse(filled[width - 1] & keep, width - 1, cause)
-    columns = _columns(cells[: width * rows].filter(np.tile(keep, width)), width)
-    return Sheet(sheet.names[:width], columns, sheet.lines[keep], decimal=sheet.decimal)
+        cells.refuse(filled[width - 1] & keep, width - 1, cause)
+    columns = _columns(texts[: width * rows].filter(np.tile(keep, width)), width)
+    return Cells(cells.names[:width], columns, cells.lines[keep], decimal=cells.decimal)
 
 
-def _columns(cells: pa.Array, width: int) -> list[pa.Array]:
-    rows = len(cells) // width
-    return [cells.slice(number * rows, rows) for number in range(width)]
+def _columns(texts: pa.Array, width: int) -> list[pa.Array]:
+    rows = len(texts) // width
+    return [texts.slice(number * rows, rows) for number in range(width)]

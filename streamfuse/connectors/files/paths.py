@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from streamfuse.errors import InputError
+from streamfuse.plugin import Reader
+from streamfuse.plugin.method import blamed
 
 COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
 
@@ -35,6 +37,20 @@ def reading(place: object) -> Iterator[None]:
         raise PlacedError(f"{place}: {getattr(error, 'strerror', None) or str(error).strip()}") from error
 
 
+@contextmanager
+def reading_with(reader: Reader, place: object) -> Iterator[None]:
+    """What `reading` reports is the file's fault; anything else is the reader's."""
+    refusal = None
+    with blamed(reader):
+        try:
+            with reading(place):
+                yield
+        except PlacedError as error:
+            refusal = error
+    if refusal:
+        raise refusal
+
+
 def check_path(path: Path) -> None:
     path.stat()
     if not (path.is_file() or path.is_dir()):
@@ -46,6 +62,11 @@ def begins_with(path: Path, *signatures: bytes) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(16).startswith(signatures)
+
+
+def refuse_foreign(path: Path) -> None:
+    if begins_with(path, b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise InputError("It is a workbook or an archive. Save the scores as CSV, or unpack them.")
 
 
 def matcher_name(path: Path) -> str:

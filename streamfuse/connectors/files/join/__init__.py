@@ -1,0 +1,1 @@
+"""Makes one input of several files."""
