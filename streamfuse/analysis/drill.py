@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from streamfuse.analysis.faults import FAULTS, Fault
@@ -58,10 +57,8 @@ class Drill:
         return {"errors": self._errors, "alerts": [asdict(alert) for alert in self._alerts]}
 
     def trials(self) -> Iterator[dict[str, Any]]:
-        nobody = np.zeros(len(self.plan.matchers), bool)
         for matcher in self.plan.matchers:
-            removed = np.array([name == matcher.name for name in self.plan.names])
-            rest = None if removed.all() else self._fixed_errors(self._batches, removed)
+            rest = self._fixed_errors(self._batches, matcher.name) if len(self.plan.active) > 1 else None
             for kind in FAULTS:
                 broken = [_fault(kind, matcher)(batch) for batch in self._batches]
                 winners, during, state = self._replay(broken, self._state)
@@ -73,7 +70,7 @@ class Drill:
                     **self._outcome(matcher.name, during, after),
                     "errors": {
                         "with_quarantine": self._count_errors(winners),
-                        "without_quarantine": self._fixed_errors(broken, nobody),
+                        "without_quarantine": self._fixed_errors(broken),
                         "without_matcher": rest,
                     },
                 }
@@ -104,8 +101,8 @@ class Drill:
         winners = [winner for step in steps for winner in winners_of(step.results)]
         return winners, [alert for step in steps for alert in step.alerts], pipeline.state
 
-    def _fixed_errors(self, batches: Sequence[pa.RecordBatch], removed: Any) -> int:
-        results = (score(batch, self.plan, removed).results for batch in batches)
+    def _fixed_errors(self, batches: Sequence[pa.RecordBatch], *removed: str) -> int:
+        results = (score(batch, self.plan.without(*removed)).results for batch in batches)
         return self._count_errors([winner for part in results for winner in winners_of(part)])
 
     def _count_errors(self, winners: list[str | None]) -> int:

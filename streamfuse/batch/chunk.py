@@ -12,6 +12,10 @@ class Chunk(Protocol):
     def place(self) -> str:
         """The file and the part of it, for error messages."""
 
+    def __len__(self) -> int: ...
+
+    def cut(self, start: int, stop: int) -> "Chunk": ...
+
     def load(self) -> pa.RecordBatch: ...
 
 
@@ -20,3 +24,10 @@ Work: TypeAlias = "pa.RecordBatch | Chunk"
 
 def load(work: Work) -> pa.RecordBatch:
     return work if isinstance(work, pa.RecordBatch) else work.load()
+
+
+def cut(work: Work, start: int, stop: int) -> Work:
+    stop = min(stop, len(work))
+    if stop - start == len(work):
+        return work
+    return work[start:stop] if isinstance(work, pa.RecordBatch) else work.cut(start, stop)

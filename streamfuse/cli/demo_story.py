@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import pyarrow as pa
 
 from streamfuse.analysis.drill import winners_of
@@ -27,7 +26,7 @@ def tell(pipeline: Pipeline) -> None:
     shuffle = Fault("shuffled", BROKEN)
     caption = f"The gallery ids of {BROKEN} get shuffled. Its scores look as they always did."
     results, scene = _scene(pipeline, caption, lambda batch: shuffle(_unlabelled(batch)))
-    unguarded = score(shuffle(scene), pipeline.plan, np.zeros(len(NAMES), bool)).results
+    unguarded = score(shuffle(scene), pipeline.plan.without()).results
     console().print(
         f"Wrong answers: {_errors(results, scene)} of {SCENE}. "
         f"With {BROKEN} left in the fusion there would have been {_errors(unguarded, scene)}."

@@ -1,31 +1,67 @@
 """Rank-1 accuracy on the probes whose mate is known. A matcher that failed on one got it wrong."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
 import numpy as np
 
-from streamfuse.arrays import Keys
+from streamfuse.arrays import AnyArray, Bools, Ints, Keys
+from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import Evidence, Labels, State
 from streamfuse.plugin.evidence import is_mate
+from streamfuse.plugin.observer import Axes
+
+OF_STREAM, OF_MATCHER = ("probes", "labelled", "right"), ("matcher_labelled", "matcher_right")
 
 
-def start(matchers: int) -> State:
-    return {"labelled": 0, "fused": 0, "matchers": np.zeros(matchers, np.int64)}
+class Accuracy(Statistic):
+    name = "accuracy"
+    axes: ClassVar[Mapping[str, Axes]] = {
+        **dict.fromkeys(OF_STREAM, ("segment",)),
+        **dict.fromkeys(OF_MATCHER, ("segment", "matcher")),
+    }
+
+    def start(self, matchers: tuple[str, ...]) -> State:
+        return {
+            **{name: np.zeros(1, np.int64) for name in OF_STREAM},
+            **{name: np.zeros((1, len(matchers)), np.int64) for name in OF_MATCHER},
+        }
+
+    def observe(self, evidence: Evidence, state: State) -> None:
+        add_up(state["probes"], evidence.segment, np.ones(len(evidence.segment), bool))
+        if evidence.truth.any():
+            everyone = np.ones(evidence.count.shape, bool)
+            _count(state, evidence, evidence.truth, evidence.top_ids[:, :, 0], everyone, +1)
+
+    def relabel(self, labels: Labels, state: State) -> None:
+        _count(state, labels, labels.old_truth, labels.top_id, labels.present, -1)
+        _count(state, labels, labels.truth, labels.top_id, labels.present, +1)
+
+    def figures(self, state: State, segment: int) -> dict[str, Any]:
+        probes, labelled, right = (int(state[name][segment]) for name in OF_STREAM)
+        return {"probes": probes, "labelled": labelled, "rank1": right / labelled if labelled else None}
+
+    def matcher_figures(self, state: State, segment: int, matcher: int, sign: float) -> dict[str, Any]:
+        labelled, right = (int(state[name][segment, matcher]) for name in OF_MATCHER)
+        return {"rank1": right / labelled if labelled else None}
 
 
-def observe(evidence: Evidence, state: State) -> None:
-    _count(state, evidence.truth, evidence.winner, evidence.top_ids[:, :, 0], +1)
+def add_up(totals: Ints, segment: Ints, counts: AnyArray, times: int = 1) -> None:
+    """Adds each probe's counts to its segment's totals, and to the whole stream's."""
+    whole = totals[0] + times * counts.sum(axis=0)
+    if segment.any():
+        np.add.at(totals, segment, times * counts.astype(np.int64))
+    totals[0] = whole
 
 
-def relabel(labels: Labels, state: State) -> None:
-    _count(state, labels.old_truth, labels.winner, labels.top_id, -1)
-    _count(state, labels.truth, labels.winner, labels.top_id, +1)
-
-
-def rank1(state: State, matcher: int | None = None) -> float | None:
-    correct = state["fused"] if matcher is None else int(state["matchers"][matcher])
-    return correct / state["labelled"] if state["labelled"] else None
-
-
-def _count(state: State, truth: Keys, winner: Keys, leaders: Keys, times: int) -> None:
-    state["labelled"] += times * int(np.count_nonzero(truth))
-    state["fused"] += times * int(np.count_nonzero(is_mate(winner, truth)))
-    state["matchers"] += times * is_mate(leaders, truth[:, None]).sum(axis=0)
+def _count(
+    state: State, probes: Evidence | Labels, truth: Keys, leaders: Keys, present: Bools, times: int
+) -> None:
+    counts = {
+        "labelled": truth != 0,
+        "right": is_mate(probes.winner, truth),
+        "matcher_labelled": (truth != 0)[:, None] & present,
+        "matcher_right": is_mate(leaders, truth[:, None]),
+    }
+    for name, flags in counts.items():
+        add_up(state[name], probes.segment, flags, times)

@@ -1,25 +1,31 @@
 """How often each pair of matchers leads with the same candidate, as counts that can be differenced."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
 from streamfuse.arrays import Ints, Keys, frozen
+from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import Evidence, State
+from streamfuse.plugin.observer import Axes
 from streamfuse.scoring.kernels.compiled import kernel
 
 
-def start(matchers: int) -> State:
-    return {name: np.zeros((matchers, matchers), np.int64) for name in ("compared", "agreed")}
-
-
-def observe(evidence: Evidence, state: State) -> None:
-    _count(frozen(evidence.top_ids), state["compared"], state["agreed"])
-
-
-def report(state: State) -> dict[str, Any]:
+class Agreement(Statistic):
     """Matchers x matchers: probes that both answered, and those on which they had one top candidate."""
-    return {name: counts.tolist() for name, counts in state.items()}
+
+    name = "agreement"
+    axes: ClassVar[Mapping[str, Axes]] = dict.fromkeys(("compared", "agreed"), ("matcher", "matcher"))
+
+    def start(self, matchers: tuple[str, ...]) -> State:
+        return {name: np.zeros((len(matchers), len(matchers)), np.int64) for name in self.axes}
+
+    def observe(self, evidence: Evidence, state: State) -> None:
+        _count(frozen(evidence.top_ids), state["compared"], state["agreed"])
+
+    def figures(self, state: State, segment: int) -> dict[str, Any]:
+        return {} if segment else {"agreement": {name: counts.tolist() for name, counts in state.items()}}
 
 
 @kernel

@@ -1,61 +1,84 @@
 """Which alerts are open, and who is in quarantine because of them."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
-import numpy as np
+from streamfuse.plugin import Alert, AlertRule
+from streamfuse.plugin.method import fault
+from streamfuse.scoring.plan import Plan, Quarantine
 
-from streamfuse.arrays import Bools
-from streamfuse.monitor.state import copy_state
-from streamfuse.plugin import Alert, AlertRule, State
-from streamfuse.plugin.method import blamed, fault
-from streamfuse.scoring.plan import Plan
-
-
-def run_rules(
-    plan: Plan, state: State, sequences: range, step: Callable[[AlertRule, State], Iterable[Alert]]
-) -> list[Alert]:
-    """Every rule's alerts, in an order that batch boundaries cannot change."""
-    alerts = []
-    for rule in plan.rules:
-        with blamed(rule):
-            own = state["rules"].get(rule.name)
-            own = rule.start(plan.names) if own is None else own
-            alerts += [_checked(alert, rule, plan, sequences) for alert in step(rule, own) or ()]
-            state["rules"][rule.name] = copy_state(own)
-    return sorted(alerts, key=lambda alert: (alert.sequence, alert.rule))
+# As the state holds them: the fields of each firing alert, oldest first.
+Open = list[dict[str, Any]]
 
 
-def record(state: State, alert: Alert) -> bool:
-    """Open or close an alert. False if that changes nothing."""
-    others = [
-        known for known in state["open"] if (known["rule"], known["matcher"]) != (alert.rule, alert.matcher)
-    ]
-    if (len(others) < len(state["open"])) == (alert.state == "firing"):
-        return False
-    state["open"] = [*others, asdict(alert)] if alert.state == "firing" else others
-    return True
+def identity(alert: Mapping[str, Any]) -> tuple[str | None, ...]:
+    return alert["rule"], alert["matcher"], alert["segment"], alert["key"]
 
 
-def quarantined(plan: Plan, state: State) -> Bools:
-    """In the order in which their alerts opened, but never the last matcher."""
+def record(known: Open, alert: Alert) -> Open:
+    """The open alerts after this one: the very same list if it says nothing new."""
+    own = identity(vars(alert))
+    place = next((place for place, other in enumerate(known) if identity(other) == own), None)
+    if place is None:
+        return [*known, asdict(alert)] if alert.state == "firing" else known
+    if alert.state == "resolved":
+        return known[:place] + known[place + 1 :]
+    if alert.figures.get("cause") == known[place]["figures"].get("cause"):
+        return known
+    return [*known[:place], asdict(alert), *known[place + 1 :]]
+
+
+def resolution(firing: Mapping[str, Any], sequence: int, message: str) -> Alert:
+    return Alert(**{**firing, "state": "resolved", "sequence": sequence, "message": message, "figures": {}})
+
+
+def quarantine(plan: Plan, known: Open) -> Quarantine:
+    """Those taken out by hand, then the others as their alerts opened, but never the last that counts."""
     removing = {rule.name for rule in plan.rules if rule.quarantines and plan.quarantine}
-    named = [known["matcher"] for known in state["open"] if known["rule"] in removing and known["matcher"]]
-    removed = list(dict.fromkeys(named))[: len(plan.matchers) - 1]
-    return np.array([name in removed for name in plan.names])
+    automatic = {matcher.name for matcher in plan.matchers if matcher.quarantined is None}
+    named = [alert for alert in known if alert["rule"] in removing and alert["matcher"] in automatic]
+
+    def out_in(segment: str | None) -> frozenset[str]:
+        out = {matcher.name for matcher in plan.matchers if matcher.quarantined}
+        for alert in named:
+            if alert["segment"] in (None, segment) and set(plan.active) - out - {alert["matcher"]}:
+                out.add(alert["matcher"])
+        return frozenset(out)
+
+    by_segment = {segment: out_in(segment) for segment in {None, *(alert["segment"] for alert in named)}}
+    return {segment: out for segment, out in by_segment.items() if not segment or out != by_segment[None]}
 
 
-def _checked(alert: Alert, rule: AlertRule, plan: Plan, sequences: range) -> Alert:
+def checked_alerts(
+    alerts: Iterable[Alert],
+    rule: AlertRule,
+    matchers: Sequence[str],
+    segments: Sequence[str | None],
+    sequences: range,
+) -> Iterator[Alert]:
     names = (rule.name, *rule.also_raises)
-    if not isinstance(alert, Alert) or alert.rule not in names or alert.state not in ("firing", "resolved"):
-        raise fault(rule, f"gave {alert!r}; expected a firing or resolved Alert under its own name.")
-    if alert.matcher not in (None, *plan.names) or int(alert.sequence) not in sequences:
-        raise fault(
-            rule,
-            f"gave an alert for matcher {alert.matcher!r} at probe {alert.sequence}, which it was not shown.",
+    for alert in alerts:
+        if (
+            not isinstance(alert, Alert)
+            or alert.rule not in names
+            or alert.state not in ("firing", "resolved")
+        ):
+            raise fault(rule, f"gave {alert!r}; expected a firing or resolved Alert under its own name.")
+        if alert.matcher not in (None, *matchers) or int(alert.sequence) not in sequences:
+            raise fault(
+                rule,
+                f"gave an alert for matcher {alert.matcher!r} at probe {alert.sequence}, "
+                "which it was not shown.",
+            )
+        if alert.segment not in segments:
+            raise fault(rule, f"gave an alert for segment {alert.segment!r}, which it was not shown.")
+        figures = json.dumps(dict(alert.figures), allow_nan=False, default=lambda value: value.tolist())
+        yield replace(
+            alert,
+            key=None if alert.key is None else str(alert.key),
+            sequence=int(alert.sequence),
+            message=str(alert.message),
+            figures=json.loads(figures),
         )
-    figures = json.dumps(dict(alert.figures), allow_nan=False, default=lambda value: value.tolist())
-    return replace(
-        alert, sequence=int(alert.sequence), message=str(alert.message), figures=json.loads(figures)
-    )

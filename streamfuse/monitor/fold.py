@@ -1,81 +1,132 @@
-"""The monitor's operations. Each takes a state and returns a new one, leaving the old as it was.
+"""The monitor's operations. Each takes a plan and a state, and returns new ones beside the old.
 
-So a step that fails, or whose commit fails, is undone by forgetting it.
+So a step that fails, or whose commit fails, is undone by forgetting it. All feedback to scoring, be it a
+quarantine or something learned, is a new version of the plan.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 
-from streamfuse.arrays import Bools
 from streamfuse.errors import InputError, suggest
-from streamfuse.monitor import accuracy, agreement, alerts, statistics
-from streamfuse.monitor.state import copy_state
-from streamfuse.plugin import Alert, AlertRule, Evidence, Labels, State
+from streamfuse.monitor import alerts, learning
+from streamfuse.monitor.observers import call_observers, observers_of, started
+from streamfuse.plugin import Alert, AlertRule, Evidence, Labels, Observer, State
 from streamfuse.scoring.plan import Plan
+
+# Probes of later segments count in the whole stream alone.
+MAX_SEGMENTS = 1000
 
 
 @dataclass(frozen=True)
 class Folded:
+    plan: Plan
     state: State
-    alerts: list[Alert]
-    # Probes x matchers: who was in quarantine for each probe. Evidence that assumed otherwise is void.
-    quarantined: Bools | None = None
+    alerts: list[Alert] = field(default_factory=list)
 
 
-def start(plan: Plan) -> State:
-    matchers = len(plan.matchers)
-    return {
+def start(plan: Plan) -> Folded:
+    state = {
         "probes": 0,
+        "plan": 0,
+        "since": dict.fromkeys(plan.names, 0),  # the first probe in each matcher's figures
+        "segments": [None],
+        "segments_since": 0,
         "open": [],
-        "statistics": statistics.start(matchers),
-        "accuracy": accuracy.start(matchers),
-        "agreement": agreement.start(matchers),
-        "rules": {},
+        "observers": {key: started(own, plan.names, 1) for key, own in observers_of(plan).items()},
+        "retired": {},
+        "learning": learning.schedule(0, 0),
     }
+    return resume(plan, learning.learn(plan, state))
+
+
+def resume(plan: Plan, state: State) -> Folded:
+    """The plan in force, from that of the settings and what the monitor has fed back."""
+    out = alerts.quarantine(plan, state["open"])
+    return Folded(replace(learning.learned_plan(plan, state), version=state["plan"], out=out), state)
 
 
 def observe(plan: Plan, state: State, evidence: Evidence) -> Folded:
-    first, size = state["probes"], len(evidence.sequence)
-    quarantined = np.tile(alerts.quarantined(plan, state), (size, 1))
+    """Takes in probes until the plan changes. The caller scores any others again, with the new plan."""
+    first, size = state["probes"], min(len(evidence.sequence), learning.room(plan, state))
     if not size:
-        return Folded(state, [], quarantined)
-    state = copy_state(state)
-    state["probes"] += size
-    statistics.observe(evidence, state["statistics"])
-    accuracy.observe(evidence, state["accuracy"])
-    agreement.observe(evidence, state["agreement"])
-    changes = []
-    raised = alerts.run_rules(
-        plan, state, range(first, first + size), lambda rule, own: rule.observe(evidence, own)
+        return Folded(plan, state)
+    seen = _in_stream(evidence.first(size), state)
+    after = {**state, "probes": first + size, "segments": list(seen.segments)}
+    after["observers"], raised = call_observers(
+        plan,
+        after,
+        range(first, first + size),
+        lambda observer, own: observer.observe(seen, own),
+        len(seen.segments) - len(state["segments"]),
     )
-    for alert in raised:
-        if alerts.record(state, alert):
-            changes.append(alert)
-            quarantined[alert.sequence + 1 - first :] = alerts.quarantined(plan, state)
-    return Folded(state, changes, quarantined)
+    changes = []
+    for sequence, together in groupby(raised, lambda alert: alert.sequence):
+        changes += (news := _record(after, together))
+        if news and sequence + 1 < after["probes"] and alerts.quarantine(plan, after["open"]) != plan.out:
+            return observe(plan, state, evidence.first(sequence + 1 - first))
+    if learning.room(plan, after):
+        return _with_quarantine(plan, after, changes)
+    return next_plan(plan, learning.learn(plan, after), changes)
 
 
 def relabel(plan: Plan, state: State, labels: Labels) -> Folded:
-    state = copy_state(state)
-    accuracy.relabel(labels, state["accuracy"])
-    raised = alerts.run_rules(
-        plan, state, range(state["probes"]), lambda rule, own: rule.relabel(labels, own)
+    state = dict(state)
+    state["observers"], raised = call_observers(
+        plan, state, range(state["probes"]), lambda observer, own: observer.relabel(labels, own)
     )
-    return Folded(state, [alert for alert in raised if alerts.record(state, alert)])
+    return _with_quarantine(plan, state, _record(state, raised))
 
 
 def accept(plan: Plan, state: State, matcher: str) -> Folded:
     """Take a matcher's present scores as its normal ones."""
     if matcher not in plan.names:
         raise InputError(f"There is no matcher called {matcher!r}. {suggest(matcher, plan.names)}")
-    state = copy_state(state)
     latest = max(state["probes"] - 1, 0)
     message = f"The present behaviour of {matcher} was accepted as normal."
 
-    def close(rule: AlertRule, own: State) -> list[Alert]:
-        closed = Alert(rule=rule.name, state="resolved", matcher=matcher, sequence=latest, message=message)
-        return [closed] if rule.accept(plan.names.index(matcher), own) else []
+    def close(rule: Observer, own: State) -> list[Alert]:
+        if not (isinstance(rule, AlertRule) and rule.accept(plan.names.index(matcher), own)):
+            return []
+        closing = [alert for alert in state["open"] if alerts.identity(alert)[:2] == (rule.name, matcher)]
+        return [alerts.resolution(alert, latest, message) for alert in closing]
 
-    raised = alerts.run_rules(plan, state, range(latest + 1), close)
-    return Folded(state, [alert for alert in raised if alerts.record(state, alert)])
+    state = dict(state)
+    state["observers"], raised = call_observers(plan, state, range(latest + 1), close)
+    return _with_quarantine(plan, state, _record(state, raised))
+
+
+def next_plan(plan: Plan, state: State, changes: list[Alert]) -> Folded:
+    return replace(resume(plan, {**state, "plan": state["plan"] + 1}), alerts=changes)
+
+
+def _with_quarantine(plan: Plan, state: State, changes: list[Alert]) -> Folded:
+    if changes and alerts.quarantine(plan, state["open"]) != plan.out:
+        return next_plan(plan, state, changes)
+    return Folded(plan, state, changes)
+
+
+def _record(state: State, raised: Iterable[Alert]) -> list[Alert]:
+    """Open and close alerts, and return those that changed something."""
+    changes = []
+    for alert in raised:
+        if (known := alerts.record(state["open"], alert)) is not state["open"]:
+            state["open"] = known
+            changes.append(alert)
+    return changes
+
+
+def _in_stream(evidence: Evidence, state: State) -> Evidence:
+    """Scoring numbers probes and segments within their batch. Give them their places in the stream."""
+    rows = {name: row for row, name in enumerate(state["segments"])}
+    for name in evidence.segments[: evidence.segment.max() + 1]:
+        if len(rows) <= MAX_SEGMENTS:
+            rows.setdefault(name, len(rows))
+    return replace(
+        evidence,
+        sequence=np.arange(state["probes"], state["probes"] + len(evidence.sequence)),
+        segments=tuple(rows),
+        segment=np.array([rows.get(name, 0) for name in evidence.segments])[evidence.segment],
+    )

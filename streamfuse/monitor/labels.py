@@ -4,27 +4,58 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.plugin import Labels
+from streamfuse.arrays import AnyArray, Bools
+from streamfuse.plugin import Labels, State
+from streamfuse.scoring.context import segments_of
 from streamfuse.scoring.kernels.ids import id_keys
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.results import MATCHER_RESULT, result_name
 
 
-def late_labels(results: pa.RecordBatch, truth: pa.Array, latest: int) -> Labels:
-    """Each row of `results` has the label in force so far as its `truth`, and gets the new one beside it."""
-    by_matcher = results["matchers"].flatten()
+def late_labels(
+    plan: Plan, state: State, results: pa.RecordBatch, truth: pa.Array, enrolled: pa.Array
+) -> Labels:
+    """Each row of `results` has the label in force so far, and gets the new one beside it."""
+    sequence, given = np.asarray(results["sequence"]), results["matchers"]
+    by_matcher = [
+        pc.struct_field(given, [name]) if name in given.type.names else pa.nulls(len(given), MATCHER_RESULT)
+        for name in plan.names
+    ]
 
     def stacked(part: str) -> list[pa.Array]:
         return [pc.struct_field(matcher, part) for matcher in by_matcher]
 
-    top_id = np.stack([id_keys(ids) for ids in stacked("top_candidate")], axis=1)
+    present = np.stack([matcher.is_valid() for matcher in by_matcher], axis=1)
+    present &= sequence[:, None] >= [state["since"][name] for name in plan.names]
     winners = pc.list_element(pc.list_slice(results["candidates"], 0, 1, return_fixed_size_list=True), 0)
+    segments, segment = segments_of(results, plan.by and result_name(plan.by))
+    rows = {name: row for row, name in enumerate(state["segments"])}
     return Labels(
-        matchers=tuple(field.name for field in results["matchers"].type),
-        latest=latest,
-        sequence=np.asarray(results["sequence"]),
+        matchers=plan.names,
+        segments=tuple(rows),
+        latest=state["probes"] - 1,
+        sequence=sequence,
+        segment=np.array([rows.get(name, 0) for name in segments])[segment]
+        * (sequence >= state["segments_since"]),
         old_truth=id_keys(results["truth"]),
         truth=id_keys(truth),
+        old_unenrolled=_unenrolled(results["enrolled"]),
+        unenrolled=_unenrolled(enrolled),
         winner=id_keys(winners),
-        top_id=top_id,
-        top_wscore=np.stack(stacked("top_wscore"), axis=1),
-        counted=(top_id != 0) & ~np.stack(stacked("quarantined"), axis=1),
+        present=present,
+        top_id=np.stack([id_keys(ids) for ids in stacked("top_candidate")], axis=1) * present,
+        top_wscore=np.where(present, np.stack(stacked("top_wscore"), axis=1), np.nan),
+        counted=_counted(results["counted"], plan.names) & present,
     )
+
+
+def _unenrolled(enrolled: pa.Array) -> Bools:
+    return ~np.asarray(enrolled.fill_null(True))
+
+
+def _counted(lists: pa.Array, names: tuple[str, ...]) -> AnyArray:
+    counted = np.zeros((len(lists), len(names) + 1), bool)  # the last column takes retired matchers
+    matchers = pc.index_in(lists.flatten(), pa.array(names)).fill_null(len(names))
+    rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists))
+    counted[rows, matchers] = True
+    return counted[:, :-1]

@@ -24,9 +24,8 @@ def merge_moments(moments: Floats, count: AnyArray, mean: Floats, squares: Float
     return np.stack([total, centre, (squares + count * (mean - centre) ** 2).sum(axis=0)])
 
 
-def describe_moments(moments: Floats, sign: float) -> dict[str, float | None]:
-    """One matcher's column. The deviation is the population's."""
-    count, mean, squares = moments.tolist()
+def describe_moments(count: float, mean: float, squares: float, sign: float) -> dict[str, float | None]:
+    """The deviation is the population's."""
     return {
         "count": int(count),
         "mean": sign * mean if count else None,

@@ -18,14 +18,14 @@ def decode_state(text: str) -> State:
     return state
 
 
-def copy_state(value: Any) -> Any:
+def copy_state(value: Any, share_arrays: bool = False) -> Any:
     """Like `copy.deepcopy`, but cheap enough for every batch. It refuses what cannot be stored."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return value.copy()
+        return value if share_arrays else value.copy()
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {key: copy_state(item) for key, item in value.items()}
+        return {key: copy_state(item, share_arrays) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [copy_state(item) for item in value]
+        return [copy_state(item, share_arrays) for item in value]
     if isinstance(value, np.bool_ | np.integer | np.floating):
         return value.item()
     if value is None or isinstance(value, str | int | float):

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from streamfuse.monitor import accuracy, agreement, alerts, statistics
+from streamfuse.monitor.observers import guarded, statistics
 from streamfuse.monitor.state import copy_state
-from streamfuse.plugin import AlertRule, State
-from streamfuse.plugin.method import blamed
+from streamfuse.plugin import Observer, State
 from streamfuse.scoring.plan import Plan
 
 # matcher_failure works these out in passing. They belong with each matcher's figures.
@@ -13,33 +12,57 @@ ESTIMATES = ("estimated_rank1", "estimated_rank1_interval")
 
 
 def summarize(plan: Plan, state: State) -> dict[str, Any]:
-    quarantined = alerts.quarantined(plan, state)
-    reports = {rule.name: _report(rule, plan, state) for rule in plan.rules}
+    own = state["observers"]
+    reports = {rule.name: _report(rule, plan, own[f"rules.{rule.name}"]) for rule in plan.rules}
     if plan.threshold is None and "system_error" in reports:  # nothing can be rejected
         reports["system_error"]["rejections"].update(probes=0, possible_matches=0, share=None)
-    judged = reports.get("matcher_failure", {}).get("matchers", {})
+    whole, judged = _segment(plan, state, 0), reports.get("matcher_failure", {}).get("matchers", {})
+    for matcher in plan.matchers:
+        whole["matchers"][matcher.name] |= {
+            "mode": "shadow" if matcher.shadow else "active",
+            "direction": _direction(matcher.sign),
+            **{key: judged.get(matcher.name, {}).pop(key, None) for key in ESTIMATES},
+        }
     return {
-        "probes": state["probes"],
-        "labelled": state["accuracy"]["labelled"],
-        "rank1": accuracy.rank1(state["accuracy"]),
-        "matchers": {
-            matcher.name: {
-                **statistics.report_matcher(state["statistics"], number, matcher.sign),
-                "direction": "distance" if matcher.distance else "similarity",
-                "rank1": accuracy.rank1(state["accuracy"], number),
-                **{key: judged.get(matcher.name, {}).pop(key, None) for key in ESTIMATES},
-                "quarantined": bool(quarantined[number]),
-            }
-            for number, matcher in enumerate(plan.matchers)
+        **whole,
+        "plan": plan.version,
+        "retired": {
+            name: {**_matcher(kept["observers"], 0, 0, kept["sign"]), "direction": _direction(kept["sign"])}
+            for name, kept in state["retired"].items()
         },
-        "correlation": statistics.report_correlations(state["statistics"]),
-        "agreement": agreement.report(state["agreement"]),
-        "open_alerts": copy_state(state["open"]),
+        "segments": {name: _segment(plan, state, row) for row, name in enumerate(state["segments"]) if row},
         "rules": reports,
+        **{key: _report(learner, plan, own[key]) for key, learner in plan.learners.items()},
     }
 
 
-def _report(rule: AlertRule, plan: Plan, state: State) -> Any:
-    with blamed(rule):
-        own = state["rules"].get(rule.name)
-        return copy_state(rule.report(plan.names, rule.start(plan.names) if own is None else own))
+def _segment(plan: Plan, state: State, row: int) -> dict[str, Any]:
+    name, own = state["segments"][row], state["observers"]
+    out = plan.out.get(name, plan.out[None])
+    figures: dict[str, Any] = {}
+    for statistic in statistics():
+        figures |= statistic.figures(own[f"statistics.{statistic.name}"], row)
+    figures["matchers"] = {
+        matcher.name: {**_matcher(own, row, number, matcher.sign), "quarantined": matcher.name in out}
+        for number, matcher in enumerate(plan.matchers)
+    }
+    figures["open_alerts"] = [
+        copy_state(alert) for alert in state["open"] if name in (None, alert["segment"])
+    ]
+    return figures
+
+
+def _matcher(own: dict[str, State], row: int, number: int, sign: float) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    for statistic in statistics():
+        figures |= statistic.matcher_figures(own[f"statistics.{statistic.name}"], row, number, sign)
+    return figures
+
+
+def _direction(sign: float) -> str:
+    return "distance" if sign < 0 else "similarity"
+
+
+def _report(observer: Observer, plan: Plan, state: State) -> Any:
+    with guarded(observer):
+        return copy_state(observer.report(plan.names, state))

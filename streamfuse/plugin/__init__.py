@@ -8,9 +8,10 @@ from streamfuse.plugin.fuser import Fuser
 from streamfuse.plugin.hooks import hookimpl
 from streamfuse.plugin.normalizer import Normalizer
 from streamfuse.plugin.notifier import Notice, Notifier
+from streamfuse.plugin.observer import Learner, Observer, State
 from streamfuse.plugin.reader import Reader
 from streamfuse.plugin.rows import Rows, row_sum
-from streamfuse.plugin.rule import AlertRule, State
+from streamfuse.plugin.rule import AlertRule
 from streamfuse.plugin.training import FuserTraining, NormalizerTraining
 
 __all__ = [
@@ -23,10 +24,12 @@ __all__ = [
     "Fuser",
     "FuserTraining",
     "Labels",
+    "Learner",
     "Normalizer",
     "NormalizerTraining",
     "Notice",
     "Notifier",
+    "Observer",
     "Reader",
     "Rows",
     "State",

@@ -1,6 +1,7 @@
 """The little that the monitor learns of each probe. Its size does not grow with the gallery."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -29,7 +30,12 @@ class Evidence:
     """
 
     matchers: tuple[str, ...]
+    shadow: Bools  # matchers: scored and monitored, but never counted
+    segments: tuple[str | None, ...]  # the first is None, the whole stream
     sequence: Ints  # probes
+    segment: Ints  # probes: a place in `segments`; 0 for a probe that is in the whole stream alone
+    time: AnyArray  # probes: datetime64[us], NaT if none was given
+    context: Mapping[str, AnyArray]  # probes, for each column that a method asked for
 
     status: AnyArray  # of Status
     dense: Bools  # whether the scores cover a whole gallery, not a shortlist
@@ -49,7 +55,7 @@ class Evidence:
     mate_score: Floats
     impostor_sample: Floats  # probes x draws x matchers: random non-mates of labelled probes, if dense
 
-    # These depend on who is in quarantine. A rule that quarantines must not read them.
+    # The fusion and its outcome.
     quarantined: Bools
     winner: Keys  # probes
     winner_score: Floats  # probes: fused
@@ -63,7 +69,19 @@ class Evidence:
     @property
     def counted(self) -> Bools:
         """Where the matcher took part in the fusion."""
-        return self.answered & ~self.quarantined
+        return self.answered & ~self.quarantined & ~self.shadow
+
+    def first(self, size: int) -> "Evidence":
+        """The evidence of the first probes."""
+        if size >= len(self.sequence):
+            return self
+        arrays = {
+            name: value[:size]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray) and name != "shadow"
+        }
+        context = {name: values[:size] for name, values in self.context.items()}
+        return replace(self, **{**arrays, "context": context})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +93,16 @@ class Labels:
     """
 
     matchers: tuple[str, ...]
+    segments: tuple[str | None, ...]
     latest: int  # the stream's last sequence so far
     sequence: Ints
+    segment: Ints
     old_truth: Keys
     truth: Keys
+    old_unenrolled: Bools
+    unenrolled: Bools
     winner: Keys
+    present: Bools  # labels x matchers: false if the probe came before the matcher, or before its reset
     top_id: Keys  # labels x matchers
     top_wscore: Floats  # labels x matchers
     counted: Bools  # labels x matchers

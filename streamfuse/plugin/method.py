@@ -19,6 +19,11 @@ class Method(BaseModel):
     name: ClassVar[str]
     kind: ClassVar[str]
 
+    @property
+    def context_columns(self) -> tuple[str, ...]:
+        """The input columns that it wants to find in `context`."""
+        return ()
+
     def updated(self, **options: Any) -> Self:
         """A checked copy with these options changed."""
         return type(self)(**{**{name: getattr(self, name) for name in type(self).model_fields}, **options})

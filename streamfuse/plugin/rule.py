@@ -2,34 +2,26 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from streamfuse.plugin.alert import Alert
 from streamfuse.plugin.evidence import Evidence, Labels
-from streamfuse.plugin.method import Method
-
-# JSON values and numeric NumPy arrays, nested freely. It is stored with every commit, so keep it small.
-State = dict[str, Any]
+from streamfuse.plugin.observer import Observer, State
 
 
-class AlertRule(Method):
+class AlertRule(Observer):
     """Watches the evidence of a stream. Every registered rule runs unless the settings switch it off.
 
-    All that a rule remembers lives in `state`, which it changes in place. The same probes must give the
-    same alerts however they are cut into batches. The monitor passes on changes of state only, so it is
-    harmless to say "firing" twice.
+    The same probes must give the same alerts however they are cut into batches. The monitor passes on
+    changes only, so it is harmless to say "firing" twice.
     """
 
     kind: ClassVar[str] = "rule"
 
-    # Whether a matcher leaves the fusion while this rule fires for it.
+    # Whether a matcher leaves the fusion, in the alert's segment, while this rule fires for it.
     quarantines: ClassVar[bool] = False
     # Names, besides its own, under which it raises alerts. Those alerts quarantine nobody.
     also_raises: ClassVar[tuple[str, ...]] = ()
-
-    def start(self, matchers: tuple[str, ...]) -> State:
-        """The state before the first probe."""
-        return {}
 
     @abstractmethod
     def observe(self, evidence: Evidence, state: State) -> Iterable[Alert]:
@@ -40,9 +32,5 @@ class AlertRule(Method):
         return ()
 
     def accept(self, matcher: int, state: State) -> bool:
-        """An operator accepts this matcher's present behaviour as normal. Return true to close its alert."""
+        """An operator accepts this matcher's present behaviour as normal. Return true to close its alerts."""
         return False
-
-    def report(self, matchers: tuple[str, ...], state: State) -> dict[str, Any]:
-        """JSON values for the summary, under `rules.NAME`."""
-        return {}

@@ -1,17 +1,11 @@
-"""Where scoring and the monitor run: in this process here, on actors in `streamfuse_ray`."""
+"""Where scoring runs: in this process here, on actors in `streamfuse_ray`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-from streamfuse.arrays import Bools
 from streamfuse.batch.chunk import Work
-from streamfuse.monitor.fold import Folded
-from streamfuse.plugin import State
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.score import Scored, score
-
-T = TypeVar("T")
 
 
 class Ticket(Protocol):
@@ -29,10 +23,7 @@ class Engine(Protocol):
     def capacity(self) -> int:
         """How many batches are worth having in flight."""
 
-    def score(self, work: Work, quarantined: Bools) -> Ticket: ...
-
-    def monitor(self, operation: Callable[[Plan, State, T], Folded], state: State, argument: T) -> Folded:
-        """Apply one of `streamfuse.monitor.fold`'s operations. They are pure, so a retry is safe."""
+    def score(self, work: Work, plan: Plan) -> Ticket: ...
 
     def close(self) -> None: ...
 
@@ -42,11 +33,8 @@ class LocalEngine:
     plan: Plan
     capacity: int = 1
 
-    def score(self, work: Work, quarantined: Bools) -> Ticket:
-        return _Deferred(work, self.plan, quarantined)
-
-    def monitor(self, operation: Callable[[Plan, State, T], Folded], state: State, argument: T) -> Folded:
-        return operation(self.plan, state, argument)
+    def score(self, work: Work, plan: Plan) -> Ticket:
+        return _Deferred(work, plan)
 
     def close(self) -> None:
         pass
@@ -56,7 +44,6 @@ class LocalEngine:
 class _Deferred:
     work: Work
     plan: Plan
-    quarantined: Bools
 
     def result(self) -> Scored:
-        return score(self.work, self.plan, self.quarantined)
+        return score(self.work, self.plan)

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from streamfuse.batch.chunk import Work
-from streamfuse.errors import PluginError
-from streamfuse.monitor import alerts, fold
+from streamfuse.batch.chunk import Work, cut
+from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import Alert, State
 from streamfuse.runtime.engine import Engine, Ticket
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.results import numbered
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Pipeline:
 
     def __init__(self, engine: Engine, state: State | None = None) -> None:
         self.engine = engine
-        self.plan = engine.plan
-        self.state = fold.start(self.plan) if state is None else state
-        self._in_flight: deque[tuple[Work, Ticket]] = deque()
+        folded = fold.start(engine.plan) if state is None else fold.resume(engine.plan, state)
+        self.plan, self.state = folded.plan, folded.state
+        self._in_flight: deque[tuple[Work, Plan, Ticket]] = deque()
 
     @property
     def in_flight(self) -> int:
@@ -48,25 +48,21 @@ class Pipeline:
         return self.in_flight >= self.engine.capacity
 
     def submit(self, work: Work) -> None:
-        self._in_flight.append((work, self.engine.score(work, alerts.quarantined(self.plan, self.state))))
+        self._in_flight.append((work, self.plan, self.engine.score(work, self.plan)))
 
     def collect(self) -> Step:
         """Finish the oldest batch in flight."""
-        work, ticket = self._in_flight.popleft()
-        # Scoring assumed that the quarantine would stay as it was. If it moved, the monitor has said where,
-        # and a second pass settles it: rules that quarantine do not look at fused results.
-        for first_pass in (True, False):
-            scored = ticket.result().starting_at(self.state["probes"])
-            folded = self.engine.monitor(fold.observe, self.state, scored.evidence)
-            assert folded.quarantined is not None
-            if np.array_equal(folded.quarantined, scored.evidence.quarantined):
-                return self._advance(folded, scored.results)
-            if first_pass:
-                ticket = self.engine.score(work, folded.quarantined)
-        rules = ", ".join(repr(rule.name) for rule in self.plan.rules if rule.quarantines)
-        raise PluginError(
-            f"A rule that quarantines must not depend on fused results, but one of {rules} does."
-        )
+        work, plan, ticket = self._in_flight.popleft()
+        folded, first, results, raised = fold.Folded(self.plan, self.state), self.state["probes"], [], []
+        while not results or folded.state["probes"] - first < len(work):
+            start = folded.state["probes"]
+            if plan is not folded.plan:
+                ticket = self.engine.score(cut(work, start - first, len(work)), plan := folded.plan)
+            scored = ticket.result()
+            folded = fold.observe(plan, folded.state, scored.evidence)
+            results.append(numbered(scored.results[: folded.state["probes"] - start], start))
+            raised += folded.alerts
+        return self._advance(fold.Folded(folded.plan, folded.state, raised), pa.concat_batches(results))
 
     def process(self, works: Iterable[Work]) -> Iterator[Step]:
         """One step per batch, with a bounded number in flight."""
@@ -82,15 +78,15 @@ class Pipeline:
 
     def relabel(self, results: pa.RecordBatch, truth: pa.Array) -> Step:
         """Give earlier probes new labels. `results["truth"]` must hold the labels in force until now."""
-        labels = late_labels(results, truth, self.state["probes"] - 1)
-        return self._advance(self.engine.monitor(fold.relabel, self.state, labels))
+        labels = late_labels(self.plan, self.state, results, truth, pa.nulls(len(truth), pa.bool_()))
+        return self._advance(fold.relabel(self.plan, self.state, labels))
 
     def accept(self, matcher: str) -> Step:
-        return self._advance(self.engine.monitor(fold.accept, self.state, matcher))
+        return self._advance(fold.accept(self.plan, self.state, matcher))
 
     def summary(self) -> dict[str, Any]:
         return summarize(self.plan, self.state)
 
     def _advance(self, folded: fold.Folded, results: pa.RecordBatch | None = None) -> Step:
-        self.state = folded.state
+        self.plan, self.state = folded.plan, folded.state
         return Step(results, folded.alerts, folded.state)

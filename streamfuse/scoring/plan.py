@@ -1,25 +1,33 @@
 """Settings made concrete for a stream's matchers: checked methods, ready to send to a worker."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamfuse.arrays import Bools, Floats
+from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.schema import LATE_COLUMN, MAX_MATCHERS, PROBE_FIELDS
 from streamfuse.errors import SettingsError, suggest
-from streamfuse.plugin import AlertRule, Fuser, Normalizer
+from streamfuse.plugin import AlertRule, Fuser, Learner, Normalizer
 from streamfuse.plugin.chain import describe_normalizer, make_normalizer, steps_of
 from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import parse_spec
 from streamfuse.scoring.settings import FittedSettings, MatcherSettings, Settings
 
+MAX_RETIRED = 256
+
+# Who is out of the fusion in each segment. None stands for every segment that is not named.
+Quarantine = Mapping[str | None, frozenset[str]]
+
 
 @dataclass(frozen=True)
 class MatcherPlan:
     name: str
+    shadow: bool
+    quarantined: bool | None  # by hand
     normalizer: Normalizer
     wscore: Normalizer  # gives the top w-score, whichever normalizer feeds the fusion
     distance: bool
@@ -34,17 +42,56 @@ class MatcherPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    matchers: tuple[MatcherPlan, ...]
+    """All that decides an answer. Any change is a new plan, with the next `version`."""
+
+    matchers: tuple[MatcherPlan, ...]  # active or in shadow
+    retired: tuple[str, ...]  # their scores are dropped
     fuser: Fuser
     top: int
     threshold: float | None
     cutoff: float | None
     quarantine: bool
+    by: str | None
     rules: tuple[AlertRule, ...]
+    version: int = 0
+    out: Quarantine = field(default_factory=lambda: {None: frozenset()})
+    # Each learner as the settings gave it, by the key of its state. What it has learned is `fuser`.
+    learners: Mapping[str, Learner] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(matcher.name for matcher in self.matchers)
+
+    @cached_property
+    def active(self) -> tuple[str, ...]:
+        """The matchers that answers wait for."""
+        return tuple(matcher.name for matcher in self.matchers if not matcher.shadow)
+
+    @cached_property
+    def context_columns(self) -> tuple[str, ...]:
+        normalizers = (step for matcher in self.matchers for step in steps_of(matcher.normalizer))
+        methods = (*normalizers, self.fuser, *self.rules)
+        return tuple(dict.fromkeys(name for method in methods for name in method.context_columns))
+
+    @property
+    def decision(self) -> tuple[Any, ...]:
+        """All that turns a fused score into a match."""
+        raised = {
+            own.name: own.threshold_without for own in self.matchers if own.threshold_without is not None
+        }
+        return self.threshold, raised
+
+    def quarantined(self, segments: Sequence[str | None], segment: Ints) -> Bools:
+        """Probes x matchers, given each probe's place in `segments`."""
+        outs = (self.out.get(name, self.out[None]) for name in segments)
+        return np.array([[name in out for name in self.names] for out in outs])[segment]
+
+    def without(self, *matchers: str) -> "Plan":
+        """The same plan with exactly these matchers in quarantine."""
+        return replace(self, out={None: frozenset(matchers)})
+
+    def with_learned(self, learned: Mapping[str, Any]) -> "Plan":
+        return replace(self, fuser=learned.get("fusion", self.fuser))
 
     def thresholds(self, counted: Bools) -> Floats | float:
         """The lowest fused score that is a match, for each row of probes x matchers."""
@@ -63,8 +110,11 @@ class Plan:
             "threshold": self.threshold,
             "cutoff": self.cutoff,
             "quarantine": self.quarantine,
+            "by": self.by,
             "matchers": {
                 matcher.name: {
+                    "mode": "shadow" if matcher.shadow else "active",
+                    "quarantined": matcher.quarantined,
                     "normalizer": describe_normalizer(matcher.normalizer),
                     "direction": "distance" if matcher.distance else "similarity",
                     "weight": matcher.weight,
@@ -83,7 +133,7 @@ def make_plan(settings: Settings, matchers: Sequence[str], registry: Registry) -
     if plan.threshold is None and any(own.threshold_without is not None for own in plan.matchers):
         raise SettingsError("threshold_without raises the threshold, but there is none. Set a threshold too.")
     known = plan.fuser.fitted_for
-    for name in matchers:
+    for name in plan.active:
         if known is not None and name not in known:
             raise SettingsError(
                 f"The fuser {plan.fuser.name!r} was not trained on a matcher {name!r}, only on "
@@ -94,25 +144,39 @@ def make_plan(settings: Settings, matchers: Sequence[str], registry: Registry) -
 
 def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) -> Plan:
     """A plan whose methods may still need fitting."""
-    _check_names(matchers, settings)
+    # A matcher with a mode of its own need not be in the input yet.
+    expected = (name for name, own in settings.matchers.items() if "mode" in own.model_fields_set)
+    matchers = [*matchers, *(name for name in expected if name not in matchers)]
+    retired = tuple(name for name, own in settings.matchers.items() if own.mode == "off")
+    _check_names(matchers, retired, settings)
+    fuser = _fuser(settings, registry)
     plan = Plan(
-        matchers=tuple(_matcher_plan(name, settings, registry) for name in matchers),
-        fuser=_fuser(settings, registry),
+        matchers=tuple(_matcher_plan(name, settings, registry) for name in matchers if name not in retired),
+        retired=retired,
+        fuser=fuser,
         top=settings.top,
         threshold=settings.threshold,
         cutoff=settings.cutoff,
         quarantine=settings.quarantine,
+        by=settings.by,
         rules=_rules(settings, registry),
+        learners={"fusion": fuser} if isinstance(fuser, Learner) else {},
     )
+    if all(matcher.shadow or matcher.quarantined for matcher in plan.matchers):
+        raise SettingsError("At least one matcher must be active, and not taken out by hand.")
+    if plan.by in (*matchers, *PROBE_FIELDS.names):
+        raise SettingsError(f"by = {plan.by!r} must name a column of context, such as a site or a camera.")
     for matcher in plan.matchers:
         _check_pairing(matcher, plan.fuser)
-    return plan
+    return plan.without(*(matcher.name for matcher in plan.matchers if matcher.quarantined))
 
 
 def check_settings(settings: Settings, registry: Registry) -> Plan:
     """Raise every error that can be known before the matchers are. Returns a draft for those it names."""
     make_normalizer(settings.normalizer, registry)
-    return draft_plan(settings, list(settings.matchers) or ["any"], registry)
+    named = list(settings.matchers)
+    counting = any(own.mode == "active" and not own.quarantined for own in settings.matchers.values())
+    return draft_plan(settings, named if counting else [*named, "any"], registry)
 
 
 def check_fitted(plan: Plan) -> None:
@@ -152,6 +216,8 @@ def _matcher_plan(name: str, settings: Settings, registry: Registry) -> MatcherP
         normalizer = normalizer.for_distances()
     return MatcherPlan(
         name=name,
+        shadow=own.mode == "shadow",
+        quarantined=own.quarantined,
         normalizer=normalizer,
         wscore=normalizer if normalizer.name == "wscore" else registry.make(Normalizer, "wscore"),
         distance=own.direction == "distance",
@@ -174,9 +240,11 @@ def _rules(settings: Settings, registry: Registry) -> tuple[AlertRule, ...]:
     return tuple(rules)
 
 
-def _check_names(matchers: Sequence[str], settings: Settings) -> None:
-    if not 0 < len(matchers) <= MAX_MATCHERS:
-        raise SettingsError(f"A stream takes 1 to {MAX_MATCHERS} matchers, not {len(matchers)}.")
+def _check_names(matchers: Sequence[str], retired: Sequence[str], settings: Settings) -> None:
+    if not 0 < (scored := len(matchers) - len(retired)) <= MAX_MATCHERS:
+        raise SettingsError(f"A stream takes 1 to {MAX_MATCHERS} matchers, not {scored}.")
+    if len(retired) > MAX_RETIRED:
+        raise SettingsError(f"A stream keeps up to {MAX_RETIRED} retired matchers. Use one's name again.")
     for name in matchers:
         if not name or name.casefold() in (*PROBE_FIELDS.names, LATE_COLUMN):
             raise SettingsError(f"A matcher cannot be called {name!r}.")

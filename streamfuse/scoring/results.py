@@ -43,6 +43,7 @@ def result_schema(matchers: tuple[str, ...]) -> pa.Schema:
             ("match", pa.bool_()),
             ("counted", pa.list_(pa.string())),
             ("partial", pa.bool_()),
+            ("plan", pa.int64()),
             ("matchers", pa.struct([(name, MATCHER_RESULT) for name in matchers])),
             *(PROBE_FIELDS.field(name) for name in ("truth", "enrolled", "time")),
         ]
@@ -51,15 +52,18 @@ def result_schema(matchers: tuple[str, ...]) -> pa.Schema:
 
 def passed_through(given: pa.Schema, matchers: tuple[str, ...]) -> dict[str, pa.Field]:
     """The result field of each other input column. One named like a result column becomes input_NAME."""
-    reserved = (*result_schema(matchers).names, *DATASET_COLUMNS)
     fields = {}
     for field in given:
         if field.name not in (*PROBE_FIELDS.names, *matchers, LATE_COLUMN):
-            name = field.name
-            while name in reserved or (name != field.name and name in given.names):
+            name = result_name(field.name)
+            while name != field.name and name in given.names:
                 name = f"input_{name}"
             fields[field.name] = pa.field(name, plain_type(field.type))
     return fields
+
+
+def result_name(column: str) -> str:
+    return f"input_{column}" if column in (*result_schema(()).names, *DATASET_COLUMNS) else column
 
 
 def make_results(
@@ -79,7 +83,8 @@ def make_results(
         "scores": _lists(found, pa.array(ranking.scores[found])),
         "match": pa.nulls(len(batch), pa.bool_()) if plan.threshold is None else pa.array(matched),
         "counted": _lists(counted, pa.array(plan.names).take(np.nonzero(counted)[1])),
-        "partial": pa.array((evidence.status == Status.LATE).any(axis=1)),
+        "partial": pa.array(((evidence.status == Status.LATE) & ~evidence.shadow).any(axis=1)),
+        "plan": pa.array(np.full(len(batch), plan.version)),
         "matchers": _by_matcher(plan, pool, ranking, leaders, evidence),
         **{name: _detached(column) for name, column in probes.items()},
     }
@@ -123,3 +128,8 @@ def _lists(present: Bools, values: pa.Array) -> pa.Array:
 def _detached(column: pa.Array) -> pa.Array:
     """A copy: a column read from Arrow IPC would keep its whole message, scores and all, in memory."""
     return pa.concat_arrays([column])
+
+
+def numbered(results: pa.RecordBatch, first: int) -> pa.RecordBatch:
+    """The same results, in their place in the stream."""
+    return results.set_column(0, results.field(0), pa.array(np.arange(first, first + len(results))))

@@ -1,17 +1,18 @@
-"""Scoring: a pure function of a batch, a plan and who is in quarantine."""
+"""Scoring: a pure function of a batch and a plan."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from streamfuse.arrays import AnyArray, Bools
+from streamfuse.arrays import AnyArray
 from streamfuse.batch.chunk import Work, load
 from streamfuse.batch.validate import check_batch, probe_columns
 from streamfuse.errors import InputError
 from streamfuse.plugin import Evidence
 from streamfuse.scoring.block import read_blocks
-from streamfuse.scoring.columns import Columns, open_columns
+from streamfuse.scoring.columns import open_columns
+from streamfuse.scoring.context import context_of, segments_of
 from streamfuse.scoring.evidence import evidence_depth, impostor_sample, mate_scores, row_evidence
 from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.plan import Plan
@@ -24,25 +25,23 @@ class Scored:
     results: pa.RecordBatch
     evidence: Evidence
 
-    def starting_at(self, first: int) -> "Scored":
-        """Probes are numbered from 0 when scored, because their place in the stream is not known yet."""
-        sequence = np.arange(first, first + len(self.results))
-        results = self.results.set_column(0, self.results.field(0), pa.array(sequence))
-        return Scored(results, replace(self.evidence, sequence=sequence))
 
-
-def score(work: Work, plan: Plan, quarantined: Bools) -> Scored:
-    """`quarantined` has an entry per matcher, or a row of them per probe."""
+def score(work: Work, plan: Plan) -> Scored:
+    """Probes are numbered from 0, because their place in the stream is not known yet."""
     batch = load(work)
+    if retired := [name for name in plan.retired if name in batch.schema.names]:
+        batch = batch.drop_columns(retired)
     try:
         check_batch(batch, plan.names)
         columns = open_columns(batch, plan)
+        segments, segment = segments_of(batch, plan.by)
     except (InputError, pa.ArrowException) as error:
-        raise InputError(str(error) if work is batch else f"{work.place}: {error}") from error
-    return _score(batch, columns, plan, np.broadcast_to(quarantined, (len(batch), len(plan.matchers))).copy())
-
-
-def _score(batch: pa.RecordBatch, columns: Columns, plan: Plan, quarantined: Bools) -> Scored:
+        raise InputError(
+            str(error) if isinstance(work, pa.RecordBatch) else f"{work.place}: {error}"
+        ) from error
+    shadow = np.array([matcher.shadow for matcher in plan.matchers])
+    quarantined = plan.quarantined(segments, segment)
+    out = quarantined | shadow
     probes = probe_columns(batch)
     truth = id_keys(probes["truth"])
     unenrolled = ~np.asarray(probes["enrolled"].fill_null(True))
@@ -54,7 +53,7 @@ def _score(batch: pa.RecordBatch, columns: Columns, plan: Plan, quarantined: Boo
     rankings, parts = [], []
     for block in read_blocks(columns, max(evidence_depth(plan), pruning_depth(plan) or 0)):
         span = block.span
-        rankings.append(rank(plan, block, quarantined[span].T))
+        rankings.append(rank(plan, block, out[span].T))
         part = row_evidence(plan, block, rankings[-1])
         if has_labels:
             part["mate_score"] = mate_scores(block, truth[span], truth_refs[span])
@@ -71,13 +70,18 @@ def _score(batch: pa.RecordBatch, columns: Columns, plan: Plan, quarantined: Boo
     leaders = fields.pop("top_refs")
     evidence = Evidence(
         matchers=plan.names,
+        shadow=shadow,
+        segments=segments,
         sequence=np.arange(len(batch)),
+        segment=segment,
+        time=probes["time"].to_numpy(zero_copy_only=False),
+        context=context_of(batch, plan.context_columns),
         truth=truth,
         unenrolled=unenrolled,
         quarantined=quarantined,
         winner=columns.pool.keys[ranking.refs[:, 0]],
         winner_score=ranking.scores[:, 0].copy(),
-        rejected=ranking.scores[:, 0] < plan.thresholds((fields["count"] > 0) & ~quarantined),
+        rejected=ranking.scores[:, 0] < plan.thresholds((fields["count"] > 0) & ~out),
         **fields,
     )
     return Scored(make_results(batch, plan, probes, columns.pool, ranking, leaders, evidence), evidence)

@@ -37,6 +37,8 @@ class _Table(BaseModel):
 
 
 class MatcherSettings(_Table):
+    mode: Literal["active", "shadow", "off"] = "active"
+    quarantined: bool | None = None  # set by hand, it overrules the alerts
     normalizer: MethodSpec = None
     direction: Literal["similarity", "distance"] = "similarity"
     weight: Number = Field(1.0, gt=0)
@@ -52,6 +54,7 @@ class Settings(_Table):
     cutoff: Number | None = Field(None, gt=0, le=1)
     missing: Number | None = None
     quarantine: bool = True
+    by: str | None = Field(None, min_length=1)
     matchers: dict[str, MatcherSettings] = {}
     rules: dict[str, dict[str, Any]] = {}
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from streamfuse.analysis.theory.live import predicted_eer
 from streamfuse.errors import StorageError
+from streamfuse.monitor.fold import resume
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime.engine import Engine
@@ -81,7 +82,7 @@ class Service:
         """The figures of summary.json, and this process's `traffic`. Do not change what it returns."""
         state, (known, summary) = self.store.state, self._summarized
         if state is not known:
-            summary = summarize(self.plan, state)
+            summary = summarize(resume(self.plan, state).plan, state)
             summary["predicted_eer"] = predicted_eer(summary)
             self._summarized = state, summary
         return {**summary, "traffic": self.traffic()}

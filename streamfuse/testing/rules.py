@@ -13,11 +13,12 @@ from streamfuse.batch.build import make_batch
 from streamfuse.batch.validate import find_matchers
 from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
+from streamfuse.monitor.observers import started
 from streamfuse.monitor.state import decode_state, encode_state
-from streamfuse.plugin import AlertRule, Evidence, State
+from streamfuse.plugin import AlertRule, State
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.plan import Plan, make_plan
-from streamfuse.scoring.score import Scored, score
+from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import Settings
 from streamfuse.testing.checks import check, instance, require, restored
 
@@ -35,60 +36,46 @@ def check_rule(rule: AlertRule | type[AlertRule], *, batch: pa.RecordBatch | Non
     batch = _troubled_stream() if batch is None else batch
     plan = make_plan(Settings(threshold=8.0), find_matchers(batch.schema), Registry())
     plan = replace(plan, rules=(method,))
-    whole = _scored(batch, plan, 0)
+    whole = score(batch, plan)
     cuts = np.unique([0, len(batch), *np.random.default_rng(0).integers(len(batch), size=40), 1])
-    pieces = [_scored(batch[start:stop], plan, start).evidence for start, stop in pairwise(cuts.tolist())]
+    pieces = [batch[start:stop] for start, stop in pairwise(cuts.tolist())]
 
     with check(method, "valid alerts and state"):
-        changes, state = _watch(plan, [whole.evidence])
+        changes, state = _watch(plan, [batch])
     with check(method, "read-only input"):
-        fresh = vars(_scored(batch, plan, 0).evidence)
-        for name in Evidence.__dataclass_fields__:
-            np.testing.assert_array_equal(getattr(whole.evidence, name), fresh[name], f"it changed {name}")
+        shown = score(batch, plan).evidence
+        list(method.observe(shown, started(method, plan.names, len(shown.segments))) or ())
+        for name, values in vars(whole.evidence).items():
+            if isinstance(values, np.ndarray):
+                np.testing.assert_array_equal(getattr(shown, name), values, f"it changed {name}")
     with check(method, "repeatability"):
-        require(
-            _watch(plan, [whole.evidence])[0] == changes, "the same probes gave other alerts the second time."
-        )
+        require(_watch(plan, [batch])[0] == changes, "the same probes gave other alerts the second time.")
     with check(method, "batch independence"):
         require(_watch(plan, pieces)[0] == changes, "its alerts depend on where batches end.")
     with check(method, "round trip"):
         require(_watch(plan, pieces, restart=True)[0] == changes, "it remembers something outside its state.")
-    if method.quarantines:
-        with check(method, "quarantines"):
-            require(_watch(plan, [_unfused(whole.evidence)])[0] == changes, "it depends on fused results.")
     with check(method, "report"):
-        for own in (method.start(plan.names), state["rules"][method.name]):
+        for own in (method.start(plan.names), state["observers"][f"rules.{method.name}"]):
             json.dumps(method.report(plan.names, own), allow_nan=False)
     with check(method, "relabel"):
-        fold.relabel(plan, state, late_labels(whole.results, whole.results["truth"][::-1], len(batch) - 1))
+        labels = whole.results["truth"][::-1], whole.results["enrolled"][::-1]
+        fold.relabel(plan, state, late_labels(plan, state, whole.results, *labels))
     with check(method, "accept"):
         for name in plan.names:
             fold.accept(plan, state, name)
 
 
-def _scored(batch: pa.RecordBatch, plan: Plan, first: int) -> Scored:
-    return score(batch, plan, np.zeros(len(plan.matchers), bool)).starting_at(first)
-
-
-def _watch(plan: Plan, stream: Sequence[Evidence], restart: bool = False) -> tuple[Changes, State]:
-    state, changes = fold.start(plan), []
-    for evidence in stream:
+def _watch(plan: Plan, stream: Sequence[pa.RecordBatch], restart: bool = False) -> tuple[Changes, State]:
+    folded, changes = fold.start(plan), []
+    for batch in stream:
         if restart:
-            plan, state = replace(plan, rules=(restored(plan.rules[0]),)), decode_state(encode_state(state))
-        folded = fold.observe(plan, state, evidence)
-        state = folded.state
-        changes += [(str(alert.state), alert.matcher, alert.sequence) for alert in folded.alerts]
-    return changes, state
-
-
-def _unfused(evidence: Evidence) -> Evidence:
-    return replace(
-        evidence,
-        quarantined=~evidence.quarantined,
-        winner=np.zeros_like(evidence.winner),
-        winner_score=-evidence.winner_score,
-        rejected=~evidence.rejected,
-    )
+            rules = (restored(folded.plan.rules[0]),)
+            folded = fold.resume(replace(plan, rules=rules), decode_state(encode_state(folded.state)))
+        end = folded.state["probes"] + len(batch)
+        while left := end - folded.state["probes"]:
+            folded = fold.observe(folded.plan, folded.state, score(batch[-left:], folded.plan).evidence)
+            changes += [(str(alert.state), alert.matcher, alert.sequence) for alert in folded.alerts]
+    return changes, folded.state
 
 
 def _troubled_stream() -> pa.RecordBatch:

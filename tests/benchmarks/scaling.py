@@ -58,11 +58,11 @@ def monitor_rows():
         truth = scores.sum(axis=0).argmax(axis=1) if labelled else None
         batch = make_batch(range(probes), dict(zip(names, scores, strict=True)), truth=truth)
         plan = make_plan(make_settings(), names, Registry())
-        scored, state = score(batch, plan, np.zeros(matchers, bool)), fold.start(plan)
+        scored, state = score(batch, plan), fold.start(plan).state
         for _ in range(5):
-            state = fold.observe(plan, state, scored.starting_at(state["probes"]).evidence).state
+            state = fold.observe(plan, state, scored.evidence).state
         monitor, scoring = best_times(
-            partial(fold.observe, plan, state, scored.starting_at(state["probes"]).evidence),
+            partial(fold.observe, plan, state, scored.evidence),
             partial(score, batch, plan, np.zeros(matchers, bool)),
         )
         figures = (monitor / probes * 1e6, scoring / probes * 1e6)

@@ -87,7 +87,6 @@ def test_the_last_matcher_is_never_removed(undisturbed):
         (lambda evidence, state: 1 / 0, "'mine' .* raised ZeroDivisionError"),
         (lambda evidence, state: [firing("nobody", 0)], "which it was not shown"),
         (lambda evidence, state: state.update(seen={1}), "JSON values"),
-        (lambda evidence, state: [] if evidence.quarantined.any() else [firing("iris", 0)], "fused results"),
     ],
 )
 def test_a_faulty_rule_is_named_and_changes_nothing(undisturbed, observe, message):

@@ -15,7 +15,8 @@ from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
 
-ARRAYS = [field.name for field in fields(Evidence) if field.name != "matchers"]
+OF_THE_STREAM = ("matchers", "shadow", "segments", "context")
+ARRAYS = [field.name for field in fields(Evidence) if field.name not in OF_THE_STREAM]
 REGISTRY = Registry(())
 
 
@@ -28,7 +29,7 @@ def witness(batch, *faults):
     for seed, (kind, matcher) in enumerate(faults):
         batch = Fault(kind, matcher, seed=seed)(batch)
     names = matcher_names(batch.schema)
-    return score(batch, plan_for(names, top=1), np.zeros(len(names), bool)).evidence
+    return score(batch, plan_for(names, top=1)).evidence
 
 
 def take(evidence, rows):

@@ -42,7 +42,7 @@ def plan_for(batch, **settings):
 
 
 def results(plan, batch, out=()):
-    return score(batch, plan, np.isin(plan.names, list(out))).results.to_pylist()
+    return score(batch, plan.without(*out)).results.to_pylist()
 
 
 def fused(plan, lists, out=()):

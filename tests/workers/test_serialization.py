@@ -1,7 +1,6 @@
 import pickle
 import threading
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from ray import cloudpickle
@@ -37,7 +36,7 @@ def test_a_slice_with_a_column_of_views_still_travels():
 
 def test_results_carry_each_matchers_part_once():
     with opened(0) as engine:
-        scored = score(Simulation(gallery=50).batch(0, 500), engine.plan, np.zeros(4, bool))
+        scored = score(Simulation(gallery=50).batch(0, 500), engine.plan)
     packed = pack_scored(scored)
     assert unpack_scored(packed).results.equals(scored.results)
     needed = scored.results.nbytes + len(pickle.dumps(scored.evidence))

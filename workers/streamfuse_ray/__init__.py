@@ -1,4 +1,4 @@
-"""Runs streamfuse's scoring and monitor on Ray actors."""
+"""Runs streamfuse's scoring on Ray actors."""
 
 from streamfuse_ray.environment import environment
 

@@ -1,60 +1,50 @@
-"""What runs on the cluster. Neither actor holds anything that the driver could not send again."""
+"""What runs on the cluster. An actor holds nothing that the driver could not send again."""
 
 import pickle
 import socket
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import lru_cache
 
 import pyarrow as pa
 import ray
 
 from streamfuse.errors import InputError, PluginError
-from streamfuse.monitor.fold import Folded
-from streamfuse.plugin import State
 from streamfuse.plugin.registry import PluginFile, Registry
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.score import score
-from streamfuse_ray.serialization import PackedScored, PackedWork, pack, pack_code, pack_scored, unpack_work
-
-T = TypeVar("T")
+from streamfuse_ray.serialization import PackedScored, PackedWork, pack_scored, unpack_work
 
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """The plan stays packed until the plugins that it names are known to be there."""
+    """The plugins that an actor must have before it is sent a plan that names them."""
 
     files: tuple[PluginFile, ...]
     origins: frozenset[str]
-    plan: bytes
 
     @classmethod
-    def of(cls, plan: Plan, registry: Registry) -> "WorkerConfig":
+    def of(cls, registry: Registry) -> "WorkerConfig":
         # Objects with hooks have done their job, which is to register classes. Those travel in the plan.
         files = tuple(plugin for plugin in registry.extra if isinstance(plugin, PluginFile))
-        origins = frozenset(origin for origin in registry.origins if not origin.endswith(" (Python)"))
-        return cls(files, origins, pack_code(plan))
+        return cls(
+            files, frozenset(origin for origin in registry.origins if not origin.endswith(" (Python)"))
+        )
 
 
-class _Actor:
-    plan: Plan
-
+class ScoringActor:
     def start(self, config: WorkerConfig) -> None:
-        try:
+        with _on_this_node():
             _check_plugins(config)
-            self.plan = pickle.loads(config.plan)
-        except (PluginError, ImportError, AttributeError) as error:
-            raise PluginError(f"{_this_node()} cannot be used. {error}") from error
 
     def ping(self) -> None:
         pass
 
-
-class ScoringActor(_Actor):
-    def score(self, packed: PackedWork, quarantined: bytes) -> PackedScored:
+    def score(self, packed: PackedWork, plan: bytes) -> PackedScored:
         work = unpack_work(packed)
         try:
-            return pack_scored(score(work, self.plan, pickle.loads(quarantined)))
+            return pack_scored(score(work, _unpack_plan(plan)))
         except InputError as error:
             cause = _unreadable(error)
             if cause is None or isinstance(work, pa.RecordBatch):
@@ -65,14 +55,19 @@ class ScoringActor(_Actor):
             ) from error
 
 
-class MonitorActor(_Actor):
-    state: State
+@lru_cache(maxsize=1)
+def _unpack_plan(packed: bytes) -> Plan:
+    with _on_this_node():
+        plan: Plan = pickle.loads(packed)
+    return plan
 
-    def apply(self, operation: Callable[[Plan, State, T], Folded], state: bytes | None, argument: T) -> bytes:
-        """Without a state, the operation applies to the one that this actor returned last."""
-        folded = operation(self.plan, self.state if state is None else pickle.loads(state), argument)
-        self.state = folded.state
-        return pack(folded)
+
+@contextmanager
+def _on_this_node() -> Iterator[None]:
+    try:
+        yield
+    except (PluginError, ImportError, AttributeError) as error:
+        raise PluginError(f"{_this_node()} cannot be used. {error}") from error
 
 
 def _check_plugins(config: WorkerConfig) -> None:

@@ -1,33 +1,25 @@
-"""The engine that scores on a pool of actors, and folds evidence on one more."""
+"""The engine that scores on a pool of actors."""
 
 import logging
 import math
 import os
-import pickle
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from streamfuse.arrays import Bools
 from streamfuse.batch.chunk import Work
 from streamfuse.errors import SettingsError
-from streamfuse.monitor.fold import Folded
-from streamfuse.plugin import State
 from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.engine import Ticket
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.score import Scored
-from streamfuse_ray.actors import MonitorActor, ScoringActor, WorkerConfig
+from streamfuse_ray.actors import ScoringActor, WorkerConfig
 from streamfuse_ray.cluster import connected, local_cpus
 from streamfuse_ray.pool import DEADLINE_VARIABLE, Handle, Job, Pool, Ref
-from streamfuse_ray.serialization import pack, pack_work, unpack_scored
-
-T = TypeVar("T")
+from streamfuse_ray.serialization import pack_code, pack_work, unpack_scored
 
 DEFAULT_DEADLINE = 120.0
 MAX_WORKERS = 1024
@@ -42,59 +34,43 @@ class RayEngine:
         check_workers(workers)
         self.plan = plan
         self._deadline = _read_deadline()
-        self._config = WorkerConfig.of(plan, registry)
-        self._cached: tuple[Handle, State] | None = None  # what the monitor actor holds
+        self._config = WorkerConfig.of(registry)
+        self._packed: tuple[Plan, bytes] | None = None
         with ExitStack() as stack:
             private = stack.enter_context(connected(address, workers))
             size, room = _staffing(workers, private)
             # A private cluster has nobody to share with, and a replacement need not wait for a free CPU.
             placing = {"num_cpus": 0} if private else {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
-            # The driver waits for the monitor on every batch, so they belong on one node.
-            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-            self._scorers = stack.enter_context(closing(self._pool("scoring", ScoringActor, size, **placing)))
-            self._monitor = stack.enter_context(
-                closing(self._pool("monitor", MonitorActor, 1, num_cpus=0, scheduling_strategy=here))
-            )
-            self._monitor.wait_until_ready(1)
+            self._scorers = stack.enter_context(closing(self._pool(size, **placing)))
             self._scorers.wait_until_ready(room)
             self._resources = stack.pop_all()
         # Each actor has its next batch in hand, even while the driver is busy with the monitor.
         self.capacity = 2 * size + 1
 
-    def score(self, work: Work, quarantined: Bools) -> Ticket:
+    def score(self, work: Work, plan: Plan) -> Ticket:
         self._scorers.check_open()
-        arguments = pack_work(work), pack(quarantined)
+        if self._packed is None or self._packed[0] is not plan:
+            self._packed = plan, pack_code(plan)
+        arguments = pack_work(work), self._packed[1]
         subject = f"a batch of {len(work):,} probes" if isinstance(work, pa.RecordBatch) else work.place
         job = Job(subject, lambda actor: actor.score.remote(*arguments))
         self._scorers.submit(job)
         return _Ticket(self._scorers, job)
 
-    def monitor(self, operation: Callable[[Plan, State, T], Folded], state: State, argument: T) -> Folded:
-        self._monitor.check_open()
-        cached, self._cached = self._cached, None
-
-        def send(actor: Handle) -> Ref:
-            held = cached is not None and cached[0] is actor and cached[1] is state
-            return actor.apply.remote(operation, None if held else pack(state), argument)
-
-        job = Job(f"the monitor's step after {state['probes']:,} probes", send)
-        self._monitor.submit(job)
-        folded: Folded = pickle.loads(self._monitor.result(job))
-        self._cached = job.done_by, folded.state
-        return folded
-
     def close(self) -> None:
         self._resources.close()
 
-    def _pool(self, role: str, kind: type, size: int, **placing: Any) -> Pool:
-        actors = ray.remote(max_restarts=0, max_task_retries=0, enable_task_events=False, **placing)(kind)
+    def _pool(self, size: int, **placing: Any) -> Pool:
+        actors = ray.remote(max_restarts=0, max_task_retries=0, enable_task_events=False, **placing)(
+            ScoringActor
+        )
         config = self._config
 
         def create() -> tuple[Handle, Ref]:
             actor: Handle = actors.remote()
             return actor, actor.start.remote(config)
 
-        return Pool(role, size, self._deadline, create)
+        return Pool(size, self._deadline, create)
 
 
 @dataclass(frozen=True)

@@ -71,10 +71,7 @@ class _Member:
 class Pool:
     """`create` returns a new actor, and the call that starts it."""
 
-    def __init__(
-        self, role: str, size: int, deadline: float, create: Callable[[], tuple[Handle, Ref]]
-    ) -> None:
-        self._role = role
+    def __init__(self, size: int, deadline: float, create: Callable[[], tuple[Handle, Ref]]) -> None:
         self._deadline = deadline
         self._create = create
         self._waiting: deque[weakref.ref[Job]] = deque()
@@ -168,14 +165,14 @@ class Pool:
             # One that died may have been unlucky. One that found no room has been waited for long enough.
             self._failed_starts += ATTEMPTS if member.calls and monotonic() >= member.due else 1
             self._last_failure = str(member.refusal or f"The last one {fate}.")
-            log.warning("A %s actor did not start. %s", self._role, self._last_failure)
+            log.warning("A scoring actor did not start. %s", self._last_failure)
             return
-        log.warning("A %s actor %s. It is being replaced, and its work done again.", self._role, fate)
+        log.warning("A scoring actor %s. It is being replaced, and its work done again.", fate)
         if blamed := member.calls[0].job():
             blamed.losses += 1
             if blamed.losses == ATTEMPTS:
                 blamed.error = StreamfuseError(
-                    f"Gave up on {blamed.subject}, which cost {ATTEMPTS} {self._role} actors. The last one "
+                    f"Gave up on {blamed.subject}, which cost {ATTEMPTS} scoring actors. The last one "
                     f"{fate}. Look for a plugin that crashes or hangs, or a batch too large for memory."
                 )
         jobs = [job for call in member.calls if (job := call.job()) and not job.settled]
@@ -189,7 +186,7 @@ class Pool:
         if self._failed_starts >= ATTEMPTS and not any(member.ready for member in self._members):
             self._failed_starts = 0
             raise StreamfuseError(
-                f"No {self._role} actor could be started. {self._last_failure} Check that the cluster has "
+                f"No scoring actor could be started. {self._last_failure} Check that the cluster has "
                 "a free CPU, and that streamfuse is installed on every node."
             )
 

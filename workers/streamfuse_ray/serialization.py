@@ -67,11 +67,6 @@ def unpack_scored(packed: PackedScored) -> Scored:
     return Scored(pa.ipc.open_stream(results).read_next_batch(), evidence)
 
 
-def pack(value: object) -> bytes:
-    """For data whose arrays must arrive writable, and outside Ray's object store."""
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-
-
 class _WorkPickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from streamfuse.errors import StorageError
+from streamfuse.monitor.fold import resume
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime.store import files, parts
@@ -68,7 +69,10 @@ class Exports:
                 self._write_results(waiting, schema)
                 self._write_alerts()
                 with files.replacing(self._directory / files.SUMMARY) as file:
-                    file.write(json.dumps(summarize(self._plan, state), indent=2).encode() + b"\n")
+                    file.write(
+                        json.dumps(summarize(resume(self._plan, state).plan, state), indent=2).encode()
+                        + b"\n"
+                    )
             except (OSError, StorageError) as error:
                 self._stale = True
                 raise StorageError(f"Cannot write to {self._directory}: {error}") from error
