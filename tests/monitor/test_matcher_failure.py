@@ -1,6 +1,5 @@
 """Who is named, how soon and for what, on simulated streams."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -247,12 +246,16 @@ def test_alerts_and_state_do_not_depend_on_batches_or_storage(size, random):
         )
     )
     plan = plan_for(whole.matchers, rules={"score_drift": {"warm_up": 50}})
-    expected = fold.observe(plan, fold.start(plan), whole)
-    state, alerts = fold.start(plan), []
-    for start in range(0, 450, size):
-        rows = slice(start, start + size)
-        folded = fold.observe(plan, state, replace(take(whole, rows), sequence=whole.sequence[rows]))
-        state, alerts = decode_state(encode_state(folded.state)), alerts + folded.alerts
-    assert len(alerts) >= 4
-    assert alerts == expected.alerts
-    assert encode_state(state["rules"]) == encode_state(expected.state["rules"])
+
+    def watch(size):
+        folded, alerts = fold.start(plan), []
+        while (start := folded.state["probes"]) < 450:
+            state = decode_state(encode_state(folded.state))
+            folded = fold.observe(folded.plan, state, take(whole, slice(start, start + size)))
+            alerts += folded.alerts
+        return alerts, encode_state(
+            {rule.name: folded.state["observers"][f"rules.{rule.name}"] for rule in plan.rules}
+        )
+
+    assert len(watch(450)[0]) >= 4
+    assert watch(size) == watch(450)

@@ -76,7 +76,7 @@ def firing(matcher, sequence):
 
 
 def test_the_last_matcher_is_never_removed(undisturbed):
-    scorer = scorer_with(lambda evidence, _: [firing(name, n) for n, name in enumerate(evidence.matchers)])
+    scorer = scorer_with(lambda seen, _: [firing(seen.matchers[n % 4], n) for n in seen.sequence])
     counted = scorer.score(undisturbed[0].slice(0, 6))["counted"].to_pylist()
     assert [len(names) for names in counted] == [4, 3, 2, 1, 1, 1]
 

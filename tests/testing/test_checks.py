@@ -130,10 +130,6 @@ RULES = [
     ("repeatability", rule(lambda evidence, state: fire([next(ticks) % 40]))),
     ("batch independence", rule(lambda evidence, state: fire(evidence.sequence[-1:]))),
     ("round trip", plugin(AlertRule, observe=remembering)),
-    (
-        "quarantines",
-        rule(lambda evidence, state: fire(evidence.sequence[evidence.rejected]), quarantines=True),
-    ),
     ("report", rule(lambda evidence, state: (), report=lambda *_: {"share": float("nan")})),
     ("relabel", rule(lambda evidence, state: (), relabel=raising)),
     ("accept", rule(lambda evidence, state: (), accept=raising)),

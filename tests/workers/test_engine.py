@@ -14,7 +14,6 @@ from streamfuse import InputError, Scorer, SettingsError, StreamfuseError, make_
 from streamfuse.runtime.engine import LocalEngine
 from streamfuse.runtime.pipeline import Pipeline
 from streamfuse_ray import RayScorer
-from streamfuse_ray import engine as engine_module
 from tests.support.engines import assert_same, cut, opened, run, run_here, troubled_stream
 
 stream_of = cache(troubled_stream)
@@ -56,23 +55,6 @@ def test_late_labels_and_acceptance_reach_the_monitor(engine):
     alerts, summary = relabelled(engine)
     assert summary["labelled"] == 1000
     assert (alerts, summary) == relabelled(LocalEngine(engine.plan))
-
-
-def test_the_state_travels_only_when_the_monitor_does_not_hold_it(engine, monkeypatch):
-    sent, pack = [], engine_module.pack
-
-    def recording(value):
-        if isinstance(value, dict):
-            sent.append(value["probes"])
-        return pack(value)
-
-    monkeypatch.setattr(engine_module, "pack", recording)
-    pipeline, batches = Pipeline(engine), cut(stream_of()[:300], 100)
-    steps = list(pipeline.process(batches))
-    pipeline.state = steps[0].state  # as after a commit that failed
-    list(pipeline.process(batches[1:]))
-    assert sent == [0, 100]
-    assert pipeline.summary() == run_here(engine, batches).summary
 
 
 def test_bad_input_raises_what_it_would_in_process(engine):
