@@ -16,12 +16,18 @@ from streamfuse.scoring.settings import FittedSettings, Settings, make_settings,
 
 FORMAT = "streamfuse-model"
 VERSION = 1
+# Settings of a matcher that an operator changes without touching what was learned.
+OF_A_STREAM = ("mode", "quarantined")
 
 Layer = Mapping[str, Any]
 
 
 def describe_model(plan: Plan, training: Layer) -> dict[str, Any]:
     described = plan.describe()
+    described["matchers"] = {
+        name: {key: value for key, value in described["matchers"][name].items() if key not in OF_A_STREAM}
+        for name in plan.active
+    }
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -38,14 +44,15 @@ def write_model(path: Path, model: Layer) -> None:
     unfinished.replace(path)
 
 
-def read_model(path: Path) -> dict[str, Any]:
-    """Its layer of settings."""
+def read_model(source: Path | Layer) -> dict[str, Any]:
+    """A model's file, or its contents, as checked JSON."""
+    path = source if isinstance(source, Path) else "The model"
     refusal = f"{path} is not a model from `streamfuse fit`"
     try:
-        model = json.loads(path.read_bytes())
+        model = json.loads(source.read_bytes() if isinstance(source, Path) else json.dumps(source))
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise SettingsError(f"{refusal}: {error}.") from error
     if not isinstance(model, dict) or model.get("format") != FORMAT:
         raise SettingsError(f"{refusal}.")
@@ -57,14 +64,15 @@ def read_model(path: Path) -> dict[str, Any]:
     layer = model.get("settings")
     if not isinstance(layer, dict) or not make_settings(layer, place=str(path)).matchers:
         raise SettingsError(f"{refusal}: it names no matchers.")
-    return layer
+    return model
 
 
-def load_settings(model: Path | None, *layers: Layer, registry: Registry) -> Settings:
+def load_settings(model: Path | Layer | None, *layers: Layer, registry: Registry) -> Settings:
     """The layers on top of a model, if there is one. They may repeat what it holds, but not change it."""
     if model is None:
         return make_settings(*layers)
-    stored, given = read_model(model), merge_layers(*layers)
+    stored, given = read_model(model)["settings"], merge_layers(*layers)
+    subject = f"The model {model}" if isinstance(model, Path) else "The model"
     names = list(stored["matchers"])
     if "threshold" in given:  # the user's own replaces all that were learned
         for own in stored["matchers"].values():
@@ -75,17 +83,21 @@ def load_settings(model: Path | None, *layers: Layer, registry: Registry) -> Set
     try:
         fitted = make_plan(make_settings(stored), names, registry)
     except SettingsError as error:
-        raise SettingsError(f"The model {model} cannot be used. {error}") from error
-    if change := _first_change(fitted, draft_plan(wanted, names, registry)):
+        raise SettingsError(f"{subject} cannot be used. {error}") from error
+    counting = {name: wanted.matchers[name].model_copy(update={"mode": "active"}) for name in names}
+    if change := _first_change(
+        fitted, draft_plan(wanted.model_copy(update={"matchers": counting}), names, registry)
+    ):
         raise SettingsError(
-            f"The model {model} was fitted with another {change}, and what it learned would no longer hold. "
+            f"{subject} was fitted with another {change}, and what it learned would no longer hold. "
             "Leave that setting out, or run `streamfuse fit` again with it."
         )
     matchers = {
         own.name: wanted.matchers[own.name].model_copy(update={"normalizer": own.normalizer})
         for own in fitted.matchers
     }
-    return FittedSettings(**{**dict(wanted), "fusion": fitted.fuser, "matchers": matchers})
+    learned = {"fusion": fitted.fuser, "matchers": {**wanted.matchers, **matchers}, "fitted_for": names}
+    return FittedSettings(**{**dict(wanted), **learned})
 
 
 def _first_change(fitted: Plan, wanted: Plan) -> str | None:

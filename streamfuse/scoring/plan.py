@@ -250,9 +250,10 @@ def _check_names(matchers: Sequence[str], retired: Sequence[str], settings: Sett
             raise SettingsError(f"A matcher cannot be called {name!r}.")
         if matchers.count(name) > 1:
             raise SettingsError(f"Two matchers are called {name!r}.")
-    if isinstance(settings, FittedSettings) and set(matchers) != set(settings.matchers):
+    idle = {name for name, own in settings.matchers.items() if own.mode != "active"}
+    if isinstance(settings, FittedSettings) and set(matchers) - idle != set(settings.fitted_for) - idle:
         raise SettingsError(
-            f"The model was fitted for the matchers {', '.join(settings.matchers)}, but the input has "
+            f"The model was fitted for the matchers {', '.join(settings.fitted_for)}, but the input has "
             f"{', '.join(matchers)}. Give it the same ones, or run `streamfuse fit` on these."
         )
     for name in settings.matchers:

@@ -60,7 +60,9 @@ class Settings(_Table):
 
 
 class FittedSettings(Settings):
-    """Settings from a model. They hold for exactly the matchers that they name."""
+    """Settings from a model."""
+
+    fitted_for: tuple[str, ...]  # no other matcher may count
 
 
 def merge_layers(*layers: Mapping[str, Any]) -> dict[str, Any]:
