@@ -27,7 +27,7 @@ class Folded:
     alerts: list[Alert] = field(default_factory=list)
 
 
-def start(plan: Plan) -> Folded:
+def start(plan: Plan) -> State:
     state = {
         "probes": 0,
         "plan": 0,
@@ -39,7 +39,7 @@ def start(plan: Plan) -> Folded:
         "retired": {},
         "learning": learning.schedule(0, 0),
     }
-    return resume(plan, learning.learn(plan, state))
+    return learning.learn(plan, state)
 
 
 def resume(plan: Plan, state: State) -> Folded:

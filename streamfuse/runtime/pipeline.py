@@ -35,7 +35,7 @@ class Pipeline:
 
     def __init__(self, engine: Engine, state: State | None = None) -> None:
         self.engine = engine
-        folded = fold.start(engine.plan) if state is None else fold.resume(engine.plan, state)
+        folded = fold.resume(engine.plan, state or fold.start(engine.plan))
         self.plan, self.state = folded.plan, folded.state
         self._in_flight: deque[tuple[Work, Plan, Ticket]] = deque()
 

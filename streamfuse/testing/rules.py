@@ -66,7 +66,7 @@ def check_rule(rule: AlertRule | type[AlertRule], *, batch: pa.RecordBatch | Non
 
 
 def _watch(plan: Plan, stream: Sequence[pa.RecordBatch], restart: bool = False) -> tuple[Changes, State]:
-    folded, changes = fold.start(plan), []
+    folded, changes = fold.resume(plan, fold.start(plan)), []
     for batch in stream:
         if restart:
             rules = (restored(folded.plan.rules[0]),)

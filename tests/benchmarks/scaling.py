@@ -58,7 +58,7 @@ def monitor_rows():
         truth = scores.sum(axis=0).argmax(axis=1) if labelled else None
         batch = make_batch(range(probes), dict(zip(names, scores, strict=True)), truth=truth)
         plan = make_plan(make_settings(), names, Registry())
-        scored, state = score(batch, plan), fold.start(plan).state
+        scored, state = score(batch, plan), fold.start(plan)
         for _ in range(5):
             state = fold.observe(plan, state, scored.evidence).state
         monitor, scoring = best_times(

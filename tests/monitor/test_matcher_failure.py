@@ -248,7 +248,7 @@ def test_alerts_and_state_do_not_depend_on_batches_or_storage(size, random):
     plan = plan_for(whole.matchers, rules={"score_drift": {"warm_up": 50}})
 
     def watch(size):
-        folded, alerts = fold.start(plan), []
+        folded, alerts = fold.resume(plan, fold.start(plan)), []
         while (start := folded.state["probes"]) < 450:
             state = decode_state(encode_state(folded.state))
             folded = fold.observe(folded.plan, state, take(whole, slice(start, start + size)))

@@ -129,12 +129,12 @@ class Store(StoreReader):
         database = self._database
         with database.transaction():
             stored = database.note("state")
-            state = fold.start(self.plan).state if stored is None else decode_state(stored)
+            state = fold.start(self.plan) if stored is None else decode_state(stored)
             if state["probes"]:
                 ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
                 check_continuity(self.directory, json.loads(latest), audit)
             else:
-                state = fold.start(self.plan).state
+                state = fold.start(self.plan)
                 database.set_note("schema", result_schema(self.plan.names).serialize().to_pybytes())
             ((self._start,),) = database.query(
                 "INSERT INTO starts VALUES (NULL, ?, ?) RETURNING id", time.time(), json.dumps(audit)
