@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from streamfuse.analysis.faults import FAULTS, Fault
 from streamfuse.analysis.training.labelled import Mates
-from streamfuse.batch.validate import check_batch, probe_columns
+from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError, SettingsError
+from streamfuse.monitor.input_checks import checked
 from streamfuse.plugin import Alert, State
 from streamfuse.runtime.engine import LocalEngine
 from streamfuse.runtime.pipeline import Pipeline
+from streamfuse.scoring.checks.spelling import as_spelled
 from streamfuse.scoring.plan import MatcherPlan, Plan
 from streamfuse.scoring.score import score
 
@@ -37,7 +39,8 @@ class Drill:
         if NAMING not in (rule.name for rule in plan.rules):
             raise SettingsError(f"A drill tries the rule {NAMING}, but the settings switch it off.")
         self.plan = replace(plan, quarantine=True)
-        sample = _gather(batches, plan, limit)
+        sample = _gather(checked(batches, plan, mates), limit)
+        mates = as_spelled(mates, plan.ids)
         self.distinct = sum(map(len, sample))
         if self.distinct < FEWEST_DISTINCT:
             raise InputError(
@@ -115,11 +118,10 @@ def winners_of(results: pa.RecordBatch) -> list[str | None]:
     return [candidates[0] if candidates else None for candidates in results["candidates"].to_pylist()]
 
 
-def _gather(batches: Iterable[pa.RecordBatch], plan: Plan, limit: int) -> list[pa.RecordBatch]:
+def _gather(batches: Iterable[pa.RecordBatch], limit: int) -> list[pa.RecordBatch]:
     """The first probes, in as few batches as their schemas allow, so that batch size changes nothing."""
     kept, room = [], MAX_BYTES
     for batch in batches:
-        check_batch(batch, plan.names)
         if len(batch):
             each = max(batch.nbytes // len(batch), 1)
             kept.append(batch[: min(limit, room // each)])
@@ -142,4 +144,4 @@ def _mates(batch: pa.RecordBatch, mates: Mates | None) -> list[set[str]]:
 
 
 def _fault(kind: str, matcher: MatcherPlan) -> Fault:
-    return Fault(kind, matcher.name, distance=matcher.distance, missing=matcher.missing)
+    return Fault(kind, matcher.name, distance=matcher.distance, missing=matcher.code)

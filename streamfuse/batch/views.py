@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, frozen
 from streamfuse.batch.plain import plain_column
+from streamfuse.batch.schema import PADDING_IDS
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ def shortlists(column: pa.Array) -> Shortlists:
         ids=plain_column(pc.struct_field(entries, "id")).cast(pa.string()).fill_null(""),
         scores=_as_floats(pc.struct_field(entries, "score").cast(pa.float64(), safe=False)),
     )
+
+
+def is_padding(ids: pa.Array) -> Bools:
+    return np.asarray(pc.is_in(ids, PADDING_IDS))
 
 
 def null_cells(column: pa.Array) -> Bools:

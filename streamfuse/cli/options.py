@@ -34,9 +34,24 @@ class MatcherOptions:
         list[str] | None,
         Option(metavar="MATCHER", help="A matcher whose lower scores are better. Repeatable."),
     ] = None
-    missing: Annotated[
-        float | None, Option(metavar="VALUE", help="The score that marks a failed comparison.")
+    similarity: Annotated[
+        list[str] | None,
+        Option(
+            metavar="MATCHER", help="One whose higher scores are better, despite appearances. Repeatable."
+        ),
     ] = None
+    missing: Annotated[
+        str | None,
+        Option(
+            metavar="VALUE|none", help="The score that marks a failed comparison. Default: -1 and its like."
+        ),
+    ] = None
+    ids: Annotated[
+        str | None, Option(metavar="same|different", help="Whether ids such as 007 and 7 are one candidate.")
+    ] = None
+    exclude_self: Annotated[
+        bool, Option("--exclude-self", help="Leave out the candidate that has the probe's own id.")
+    ] = False
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings. Flags override them.")] = None
     plugin: Plugins = None
 
@@ -49,11 +64,13 @@ class MatcherOptions:
     def layers(self) -> list[dict[str, Any]]:
         from streamfuse.scoring.settings import read_config
 
-        distances = {name: {"direction": "distance"} for name in self.distance or ()}
-        return [
-            read_config(self.config) if self.config else {},
-            {"missing": self.missing, "matchers": distances},
-        ]
+        directions = {name: {"direction": "distance"} for name in self.distance or ()}
+        for name in self.similarity or ():
+            if name in (self.distance or ()):
+                raise SettingsError(f"--distance and --similarity both name {name!r}.")
+            directions[name] = {"direction": "similarity"}
+        flags = {"missing": self.missing, "ids": self.ids, "exclude_self": self.exclude_self or None}
+        return [read_config(self.config) if self.config else {}, {**flags, "matchers": directions}]
 
 
 @dataclass(frozen=True, kw_only=True)

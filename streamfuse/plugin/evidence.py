@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Evidence:
     segment: Ints  # probes: a place in `segments`; 0 for a probe that is in the whole stream alone
     time: AnyArray  # probes: datetime64[us], NaT if none was given
     context: Mapping[str, AnyArray]  # probes, for each column that a method asked for
+    clues: Mapping[str, Any]  # internal: probes, for the input checks
 
     status: AnyArray  # of Status
     dense: Bools  # whether the scores cover a whole gallery, not a shortlist
@@ -80,8 +82,11 @@ class Evidence:
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray) and name != "shadow"
         }
-        context = {name: values[:size] for name, values in self.context.items()}
-        return replace(self, **{**arrays, "context": context})  # type: ignore[arg-type]
+        tables = {
+            table: {name: values[:size] for name, values in getattr(self, table).items()}
+            for table in ("context", "clues")
+        }
+        return replace(self, **arrays, **tables)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)

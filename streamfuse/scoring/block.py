@@ -7,6 +7,7 @@ import numpy as np
 
 from streamfuse.arrays import AnyArray, Floats, Ints, Refs, frozen
 from streamfuse.plugin import Rows
+from streamfuse.scoring.checks.codes import suspects
 from streamfuse.scoring.columns import Columns
 from streamfuse.scoring.kernels.gather import blank_repeats, gather
 from streamfuse.scoring.kernels.scan import Reading, Scan, scan
@@ -74,9 +75,19 @@ class Block:
 def read_blocks(columns: Columns, depth: int) -> Iterator[Block]:
     widths = (columns.entries_per_probe + (len(columns.dense) or 1) * depth) * len(columns.late)
     for span in spans_within_budget(widths):
-        union = unite(list(columns.listed.values()), columns.pool, span)
-        scans = [_scan_matcher(columns, number, span, union, depth) for number in range(len(columns.late))]
-        yield Block(columns, span, union, scans)
+        block = _read_block(columns, span, depth)
+        # A failure code is at one end of its row, so rows without one cost nothing more than their scan.
+        for number in columns.unsifted:
+            found, sign = block.scans[number], columns.reading(number).sign
+            if len(probes := suspects(found.low, found.top[:, 0], sign < 0)):
+                columns = columns.without_codes(number, probes + span.start)
+        yield block if columns is block.columns else _read_block(columns, span, depth)
+
+
+def _read_block(columns: Columns, span: slice, depth: int) -> Block:
+    union = unite(list(columns.listed.values()), columns.pool, span)
+    scans = [_scan_matcher(columns, number, span, union, depth) for number in range(len(columns.late))]
+    return Block(columns, span, union, scans)
 
 
 def spans_within_budget(cells: Ints, start: int = 0) -> Iterator[slice]:

@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamfuse.arrays import Bools, Floats, Ints, Refs, frozen
-from streamfuse.batch.validate import check_batch
 from streamfuse.plugin import Ballot, Rows
 from streamfuse.plugin.method import fault
 from streamfuse.plugin.rows import best_first
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block, read_blocks, spans_within_budget
-from streamfuse.scoring.columns import open_columns
+from streamfuse.scoring.columns import admitted, open_columns
 from streamfuse.scoring.kernels.fusion import fill_unlisted
 from streamfuse.scoring.kernels.ids import NO_REF
 from streamfuse.scoring.plan import Plan
@@ -90,7 +89,7 @@ def all_comparisons(batch: pa.RecordBatch, plan: Plan) -> Iterator[Comparisons]:
 
     The probes' rows in the batch are `comparisons.block.span.start + comparisons.probes`.
     """
-    check_batch(batch, plan.names)
+    batch = admitted(batch, plan)
     for block in read_blocks(open_columns(batch, plan), depth=1) if len(batch) else ():
         nobody = np.zeros((len(plan.matchers), block.size), bool)
         yield from whole_comparisons(plan, block, np.arange(block.size), nobody)

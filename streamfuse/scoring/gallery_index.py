@@ -30,7 +30,7 @@ class Gallery:
     templates: Templates | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GalleryIndex:
     """Every id of every gallery, sorted, so that a lower ref is an earlier id."""
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from streamfuse.arrays import Bools, Floats, Ints
-from streamfuse.batch.schema import LATE_COLUMN, MAX_MATCHERS, PROBE_FIELDS
+from streamfuse.batch.schema import MAX_MATCHERS, PROBE_FIELDS
 from streamfuse.errors import SettingsError, suggest
 from streamfuse.plugin import AlertRule, Fuser, Learner, Normalizer
 from streamfuse.plugin.chain import describe_normalizer, make_normalizer, steps_of
 from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import parse_spec
+from streamfuse.scoring.checks.direction import check_name
 from streamfuse.scoring.settings import FittedSettings, MatcherSettings, Settings
 
 MAX_RETIRED = 256
@@ -32,8 +33,14 @@ class MatcherPlan:
     wscore: Normalizer  # gives the top w-score, whichever normalizer feeds the fusion
     distance: bool
     weight: float
-    missing: float | None
+    declared: bool  # whether the direction was given, rather than assumed
+    missing: float | str | None  # None recognizes the usual failure codes, and "none" has every score count
     threshold_without: float | None  # the least that the threshold may be where this matcher does not count
+
+    @property
+    def code(self) -> float | None:
+        """The score that was said to mark a failed comparison."""
+        return None if isinstance(self.missing, str) else self.missing
 
     @property
     def sign(self) -> float:
@@ -52,6 +59,8 @@ class Plan:
     cutoff: float | None
     quarantine: bool
     by: str | None
+    ids: str | None
+    exclude_self: bool
     rules: tuple[AlertRule, ...]
     version: int = 0
     out: Quarantine = field(default_factory=lambda: {None: frozenset()})
@@ -111,6 +120,8 @@ class Plan:
             "cutoff": self.cutoff,
             "quarantine": self.quarantine,
             "by": self.by,
+            "ids": self.ids,
+            "exclude_self": self.exclude_self,
             "matchers": {
                 matcher.name: {
                     "mode": "shadow" if matcher.shadow else "active",
@@ -159,6 +170,8 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
         cutoff=settings.cutoff,
         quarantine=settings.quarantine,
         by=settings.by,
+        ids=settings.ids,
+        exclude_self=settings.exclude_self,
         rules=_rules(settings, registry),
         learners={"fusion": fuser} if isinstance(fuser, Learner) else {},
     )
@@ -211,6 +224,8 @@ def _fuser(settings: Settings, registry: Registry) -> Fuser:
 
 def _matcher_plan(name: str, settings: Settings, registry: Registry) -> MatcherPlan:
     own = settings.matchers.get(name, MatcherSettings())
+    if own.direction is None:
+        check_name(name)
     normalizer = make_normalizer(own.normalizer or settings.normalizer, registry)
     if own.direction == "distance":
         normalizer = normalizer.for_distances()
@@ -221,6 +236,7 @@ def _matcher_plan(name: str, settings: Settings, registry: Registry) -> MatcherP
         normalizer=normalizer,
         wscore=normalizer if normalizer.name == "wscore" else registry.make(Normalizer, "wscore"),
         distance=own.direction == "distance",
+        declared=own.direction is not None,
         weight=own.weight,
         missing=settings.missing if own.missing is None else own.missing,
         threshold_without=own.threshold_without,
@@ -246,7 +262,7 @@ def _check_names(matchers: Sequence[str], retired: Sequence[str], settings: Sett
     if len(retired) > MAX_RETIRED:
         raise SettingsError(f"A stream keeps up to {MAX_RETIRED} retired matchers. Use one's name again.")
     for name in matchers:
-        if not name or name.casefold() in (*PROBE_FIELDS.names, LATE_COLUMN):
+        if not name or name.casefold() in PROBE_FIELDS.names:
             raise SettingsError(f"A matcher cannot be called {name!r}.")
         if matchers.count(name) > 1:
             raise SettingsError(f"Two matchers are called {name!r}.")

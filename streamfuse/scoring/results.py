@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from streamfuse.arrays import Bools, Floats, Refs
 from streamfuse.batch.plain import plain_column, plain_type
-from streamfuse.batch.schema import LATE_COLUMN, PROBE_FIELDS
+from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.plugin import Evidence, Status
 from streamfuse.scoring.kernels.ids import IdPool
 from streamfuse.scoring.plan import Plan
@@ -54,7 +54,7 @@ def passed_through(given: pa.Schema, matchers: tuple[str, ...]) -> dict[str, pa.
     """The result field of each other input column. One named like a result column becomes input_NAME."""
     fields = {}
     for field in given:
-        if field.name not in (*PROBE_FIELDS.names, *matchers, LATE_COLUMN):
+        if field.name not in (*PROBE_FIELDS.names, *matchers):
             name = result_name(field.name)
             while name != field.name and name in given.names:
                 name = f"input_{name}"

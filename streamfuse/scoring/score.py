@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from streamfuse.arrays import AnyArray
 from streamfuse.batch.chunk import Work, load
-from streamfuse.batch.validate import check_batch, probe_columns
+from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError
 from streamfuse.plugin import Evidence
 from streamfuse.scoring.block import read_blocks
-from streamfuse.scoring.columns import open_columns
+from streamfuse.scoring.checks.clues import find_clues
+from streamfuse.scoring.columns import admitted, open_columns
 from streamfuse.scoring.context import context_of, segments_of
 from streamfuse.scoring.evidence import evidence_depth, impostor_sample, mate_scores, row_evidence
 from streamfuse.scoring.kernels.ids import id_keys
@@ -29,10 +30,8 @@ class Scored:
 def score(work: Work, plan: Plan) -> Scored:
     """Probes are numbered from 0, because their place in the stream is not known yet."""
     batch = load(work)
-    if retired := [name for name in plan.retired if name in batch.schema.names]:
-        batch = batch.drop_columns(retired)
     try:
-        check_batch(batch, plan.names)
+        batch = admitted(batch, plan)
         columns = open_columns(batch, plan)
         segments, segment = segments_of(batch, plan.by)
     except (InputError, pa.ArrowException) as error:
@@ -50,9 +49,10 @@ def score(work: Work, plan: Plan) -> Scored:
     if has_labels:
         truth_refs, probe_keys = columns.pool.find(probes["truth"]), id_keys(probes["probe_id"])
 
-    rankings, parts = [], []
+    rankings, parts, scans = [], [], []
     for block in read_blocks(columns, max(evidence_depth(plan), pruning_depth(plan) or 0)):
         span = block.span
+        scans.append(block.scans)
         rankings.append(rank(plan, block, out[span].T))
         part = row_evidence(plan, block, rankings[-1])
         if has_labels:
@@ -76,6 +76,7 @@ def score(work: Work, plan: Plan) -> Scored:
         segment=segment,
         time=probes["time"].to_numpy(zero_copy_only=False),
         context=context_of(batch, plan.context_columns),
+        clues=find_clues(plan, columns, scans, probes),
         truth=truth,
         unenrolled=unenrolled,
         quarantined=quarantined,

@@ -1,10 +1,12 @@
 """What a user can set, from Python, the command line or a TOML file."""
 
+import math
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -23,13 +25,23 @@ def _check_spec(spec: Any) -> Any:
 
 
 def _check_number(value: Any) -> Any:
-    if isinstance(value, bool):  # `missing = false` would mark every 0 as a failure
+    if isinstance(value, bool):  # `threshold = false` would be read as 0
         raise ValueError("expected a number; to have none, leave it out")
     return value
 
 
+def _check_missing(value: Any) -> Any:
+    if value == "none":
+        return value
+    with suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and math.isfinite(float(value)):
+            return float(value)
+    raise ValueError('expected a finite number, or "none" if no score marks a failure')
+
+
 MethodSpec = Annotated[Any, AfterValidator(_check_spec)]
 Number = Annotated[float, BeforeValidator(_check_number)]
+Missing = Annotated[float | Literal["none"], BeforeValidator(_check_missing)]
 
 
 class _Table(BaseModel):
@@ -40,9 +52,9 @@ class MatcherSettings(_Table):
     mode: Literal["active", "shadow", "off"] = "active"
     quarantined: bool | None = None  # set by hand, it overrules the alerts
     normalizer: MethodSpec = None
-    direction: Literal["similarity", "distance"] = "similarity"
+    direction: Literal["similarity", "distance"] | None = None
     weight: Number = Field(1.0, gt=0)
-    missing: Number | None = None
+    missing: Missing | None = None
     threshold_without: Number | None = None
 
 
@@ -52,11 +64,21 @@ class Settings(_Table):
     top: Annotated[int, BeforeValidator(_check_number)] = Field(10, ge=1, le=MAX_TOP)
     threshold: Number | None = None
     cutoff: Number | None = Field(None, gt=0, le=1)
-    missing: Number | None = None
+    missing: Missing | None = None
+    ids: Literal["same", "different"] | None = None
+    exclude_self: bool = False
     quarantine: bool = True
     by: str | None = Field(None, min_length=1)
     matchers: dict[str, MatcherSettings] = {}
     rules: dict[str, dict[str, Any]] = {}
+
+    def with_directions(self, shown: Mapping[str, str]) -> Self:
+        """Take the directions that the input shows, for the matchers that have none."""
+        matchers = dict(self.matchers)
+        for name, direction in shown.items():
+            own = matchers.get(name, MatcherSettings())
+            matchers[name] = own.model_copy(update={"direction": own.direction or direction})
+        return self.model_copy(update={"matchers": matchers})
 
 
 class FittedSettings(Settings):

@@ -60,7 +60,7 @@ def test_an_unweighted_rule_is_as_defined(fusion, rule, matchers):
 
 
 def test_lr_adds_log_odds_however_strong():
-    raw = np.array([[300.0, 200, 1, -2], [0, 0.5, 2, -1]])
+    raw = np.array([[300.0, 200, 1, -2], [0, 0.5, 2, -1.5]])
     sigmoid = "dsigmoid:center=0,left=2,right=2"
     assert fuse("lr", raw, sigmoid) == pytest.approx(raw.sum(axis=0))
     assert fuse("lr", raw - 20, sigmoid)[3] == pytest.approx(2 * np.log(1e-3))

@@ -119,11 +119,8 @@ def test_several_templates_collapse_to_the_best_before_the_fit(normalizer):
 
 
 def test_ids_are_opaque_text(normalizer):
-    assert set(answer(normalizer, {"x": {"007": 2, "7": 1}, "y": {7: 2, "7.0": 1}})["candidates"]) == {
-        "007",
-        "7",
-        "7.0",
-    }
+    result = answer(normalizer, {"x": {"007": 2, "7": 1}, "y": {7: 2, "7.0": 1}}, ids="different")
+    assert set(result["candidates"]) == {"007", "7", "7.0"}
 
 
 def test_a_probe_that_nobody_answers_has_no_candidates(normalizer):

@@ -47,7 +47,7 @@ def test_arguments_override_the_file(tmp_path):
         ("normalizer = 'wscore:tail'", "Write NAME:key=value"),
         ("normalizer = 5", "expected a name"),
         ("top = 0", "top = 0"),
-        ("missing = false", "expected a number"),
+        ("missing = false", "expected a finite number"),
         ("threshold = false", "expected a number"),
         ("top = true", "expected a number"),
         ("top = ", "not TOML"),

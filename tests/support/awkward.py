@@ -51,6 +51,7 @@ def awkward(seed, probes=6):
         "missing": MISSING,
         "top": int(rng.choice([1, 3, 10, 40])),
         "quarantine": False,
+        "ids": "different",
     }
     return Awkward(
         batch, options, list(zip(*rows, strict=True)), [own["weight"] for own in settings.values()]

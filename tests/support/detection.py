@@ -15,7 +15,7 @@ from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
 
-OF_THE_STREAM = ("matchers", "shadow", "segments", "context")
+OF_THE_STREAM = ("matchers", "shadow", "segments", "context", "clues")
 ARRAYS = [field.name for field in fields(Evidence) if field.name not in OF_THE_STREAM]
 REGISTRY = Registry(())
 

@@ -87,7 +87,7 @@ def _load_word(_: Any, data: Any, at: Any) -> Any:
 
 
 @inlined
-def _word(data: AnyArray, at: int, stop: int) -> np.uint64:
+def word_at(data: AnyArray, at: int, stop: int) -> np.uint64:
     """Up to eight bytes before `stop`, as one little-endian number."""
     word = np.uint64(0)
     if at + 8 <= len(data):
@@ -112,7 +112,7 @@ def same(text: Text, i: int, j: int) -> bool:
         return False
     differences = np.uint64(0)
     for k in range(0, size, 8):
-        differences |= _word(text.data, a + k, a + size) ^ _word(text.data, b + k, b + size)
+        differences |= word_at(text.data, a + k, a + size) ^ word_at(text.data, b + k, b + size)
     return bool(differences == 0)
 
 
@@ -160,7 +160,7 @@ def _hash_all(text: Text, keys: Keys) -> None:
         start, stop = text.offsets[i], text.offsets[i + 1]
         key = np.uint64(stop - start) * np.uint64(0xC2B2AE3D27D4EB4F)
         for at in range(start, stop, 8):
-            key = (key ^ _word(text.data, at, stop)) * np.uint64(0x9E3779B97F4A7C15)
+            key = (key ^ word_at(text.data, at, stop)) * np.uint64(0x9E3779B97F4A7C15)
             key = (key ^ (key >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
             key ^= key >> np.uint64(32)
         keys[i] = max(key, np.uint64(1))

@@ -1,0 +1,183 @@
+"""The input checks that remember the stream. Each refuses at a probe that batches cannot change."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from streamfuse.arrays import AnyArray, Bools, Keys
+from streamfuse.batch.validate import probe_columns
+from streamfuse.errors import InputError
+from streamfuse.monitor.statistics import Statistic
+from streamfuse.plugin import Evidence, State
+from streamfuse.plugin.observer import Axes
+from streamfuse.scoring.block import read_blocks
+from streamfuse.scoring.checks.clues import DEPTH, Clues, find_clues
+from streamfuse.scoring.checks.codes import how_to_settle
+from streamfuse.scoring.checks.direction import how_to_declare
+from streamfuse.scoring.checks.spelling import Mates, as_spelled, never_meet
+from streamfuse.scoring.columns import admitted, open_columns
+from streamfuse.scoring.kernels.ids import id_keys
+from streamfuse.scoring.kernels.spelling import INITIAL, KIND, LENGTH
+from streamfuse.scoring.plan import Plan
+
+log = logging.getLogger(__name__)
+
+Names = tuple[str, ...]
+
+# The lead of lists that rise as distances do, or of those that do not, which settles the direction.
+DECISIVE = 10
+
+# Probes whose ids are kept, to tell later that a gallery holds two spellings on purpose.
+REMEMBERED = 256
+
+# Ids from one gallery share a form sooner or later. If a facet has k values, n ids of each of two matchers
+# avoid each other with a chance below 2^k / 4^n.
+WINDOW, FEWEST_IDS, FEWEST_LEADERS = 64, 10, 32
+
+
+class InputChecks(Statistic):
+    name = "input"
+    axes: ClassVar[Mapping[str, Axes]] = dict.fromkeys(
+        ("signed", "coded", "rising", "first_ids", "forms", "listed", "leaders"), ("matcher",)
+    )
+
+    def start(self, matchers: Names) -> State:
+        size = len(matchers)
+        return {
+            "signed": np.zeros(size, np.int64),  # probes with a real negative distance
+            "coded": np.zeros(size, np.int64),  # probes with a negative distance that was taken for a code
+            "rising": np.zeros(size, np.int64),  # that lead
+            "remembered": 0,
+            "first_ids": np.zeros((size, REMEMBERED, DEPTH), np.uint32),
+            # Of the latest probes, oldest first.
+            **{name: np.zeros((size, WINDOW - 1), np.uint64) for name in ("forms", "listed", "leaders")},
+            "labelled": 0,
+            "found_themselves": 0,
+            "warned": False,
+        }
+
+    def observe(self, evidence: Evidence, state: State) -> None:
+        check_clues(evidence.matchers, evidence.clues, len(evidence.sequence), state)
+
+
+def checked(
+    batches: Iterable[pa.RecordBatch], plan: Plan, mates: Mates | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Each batch as scoring would read it, after the same checks. For commands that run no monitor."""
+    state, mates = InputChecks().start(plan.names), as_spelled(mates, plan.ids)
+    for given in batches:
+        batch = admitted(given, plan)
+        if len(batch):
+            columns = open_columns(batch, plan)
+            scans = [block.scans for block in read_blocks(columns, DEPTH)]
+            clues = find_clues(plan, columns, scans, probe_columns(batch), mates)
+            check_clues(plan.names, clues, len(batch), state)
+        yield batch
+
+
+def check_clues(matchers: Names, clues: Clues, size: int, state: State) -> None:
+    if "signed" in clues:
+        _check_negative_distances(matchers, clues, state)
+    if "rising" in clues:
+        _check_order(matchers, clues["rising"], state)
+    _check_spelling(clues, size, state)
+    if "forms" in clues or state["forms"].any():
+        _check_forms(matchers, clues, size, state)
+    if "itself" in clues:
+        _notice_own_ids(clues["itself"], state)
+
+
+def _check_negative_distances(matchers: Names, clues: Clues, state: State) -> None:
+    """A negative distance wins the search, so taking one for a code, or a code for one, must be certain."""
+    is_lone, is_coded = ~np.isnan(clues["lone"]), ~np.isnan(clues["dropped"])
+    signed, coded = state["signed"] + clues["signed"].cumsum(axis=0), state["coded"] + is_coded.cumsum(axis=0)
+    for probe, number in np.argwhere((is_lone & (signed == 0)) | (is_coded & (signed > coded + 1))):
+        lone = is_lone[probe, number]
+        value = clues["lone" if lone else "dropped"][probe, number]
+        why = (
+            "is its only negative distance"
+            if lone
+            else "looks like a code, but it has real negative distances"
+        )
+        raise InputError(
+            f"For probe {clues['probe_ids'][int(probe)].as_py()!r:.80}, {matchers[number]!r} gives "
+            f"{value:.15g}, which {why}. {how_to_settle(value)}"
+        )
+    state["signed"], state["coded"] = signed[-1], coded[-1]
+
+
+def _check_order(matchers: Names, rising: AnyArray, state: State) -> None:
+    for number in np.flatnonzero(state["rising"] > -DECISIVE):
+        leads = state["rising"][number] + rising[:, number].cumsum()
+        settled = leads[np.abs(leads) >= DECISIVE]
+        state["rising"][number] = settled[0] if len(settled) else leads[-1]
+        if state["rising"][number] > 0 and len(settled):
+            raise InputError(
+                f"The lists of {matchers[number]!r} run from their lowest score to their highest, as "
+                f"distances do. {how_to_declare(matchers[number])}"
+            )
+
+
+def _check_spelling(clues: Clues, size: int, state: State) -> None:
+    """Two spellings are two candidates if one matcher has listed both before."""
+    before, first_ids = state["remembered"], state["first_ids"]
+    state["remembered"] = min(before + size, REMEMBERED)
+    if before < REMEMBERED and "keys" in clues:
+        first_ids[:, before : state["remembered"]] = clues["keys"][: REMEMBERED - before].transpose(1, 0, 2)
+    for probe in np.flatnonzero(clues["twins"]) if "twins" in clues else ():
+        for twins in clues["twins"][probe]:
+            one, other = id_keys(pa.array([twins.one, twins.other])).astype(np.uint32)
+            earlier = first_ids[:, : before + probe]
+            if not ((earlier == one).any(axis=(1, 2)) & (earlier == other).any(axis=(1, 2))).any():
+                raise twins.refusal()
+
+
+def _check_forms(matchers: Names, clues: Clues, size: int, state: State) -> None:
+    """Short lists may miss each other for long, so ids never meet only if they do not even look alike."""
+    news = {name: np.zeros((size, len(matchers)), np.uint64) for name in ("forms", "listed", "leaders")}
+    if "forms" in clues:
+        news = {"forms": clues["forms"], "listed": clues["listed"], "leaders": clues["keys"][:, :, 0]}
+    recent = {
+        name: np.concatenate([state[name], new.T], axis=1, dtype=np.uint64, casting="unsafe")
+        for name, new in news.items()
+    }
+    state |= {name: values[:, size:].copy() for name, values in recent.items()}
+    if "forms" not in clues:
+        return
+    forms, width = recent["forms"], 1
+    while width < WINDOW:
+        forms, width = forms[:, width:] | forms[:, :-width], 2 * width
+    shared = np.bitwise_and.reduce(np.where(forms == 0, ~forms, forms))
+    facets = np.array([KIND, LENGTH, INITIAL], np.uint64)[:, None]
+    for facet, probe in np.argwhere(shared & facets == 0):
+        window = slice(probe, probe + WINDOW)
+        if facets[facet] == KIND:
+            enough = recent["listed"][:, window].sum(axis=1) >= FEWEST_IDS
+        else:
+            enough = (np.diff(np.sort(recent["leaders"][:, window])) != 0).sum(axis=1) >= FEWEST_LEADERS
+        for one, other in _apart(forms[:, probe] & facets[facet], enough & (clues["forms"][probe] != 0)):
+            examples = clues["leaders"][int(probe)].as_py()
+            raise never_meet(matchers[one], examples[one], matchers[other], examples[other])
+
+
+def _apart(forms: Keys, enough: Bools) -> Iterator[tuple[int, int]]:
+    """Pairs of matchers with no form in common, nor a third that has some of each's."""
+    for one, other in combinations(np.flatnonzero(enough).tolist(), 2):
+        if not ((forms & forms[one] != 0) & (forms & forms[other] != 0)).any():
+            yield one, other
+
+
+def _notice_own_ids(itself: AnyArray, state: State) -> None:
+    labelled = state["labelled"] + (itself != 0).cumsum()
+    found = state["found_themselves"] + (itself > 0).cumsum()
+    state["labelled"], state["found_themselves"] = int(labelled[-1]), int(found[-1])
+    if not state["warned"] and ((found >= 2) & (2 * found > labelled)).any():
+        state["warned"] = True
+        log.warning(
+            "Most probes find themselves: the best candidate has the probe's own id, and is not its mate. "
+            "Set exclude_self (--exclude-self) to leave that candidate out."
+        )
