@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from streamfuse.analysis.theory.api import predict
     from streamfuse.batch.build import make_batch
     from streamfuse.connectors.files.faiss import faiss_shortlists
+    from streamfuse.connectors.files.source import read
     from streamfuse.errors import InputError, PluginError, SettingsError, StreamfuseError
     from streamfuse.plugin.alert import Alert
     from streamfuse.runtime.scorer import Scorer
@@ -25,6 +26,7 @@ __all__ = [
     "make_batch",
     "normalize",
     "predict",
+    "read",
 ]
 
 # Names load on first use, so that `streamfuse --help` does not wait for NumPy, Arrow and numba.
@@ -40,6 +42,7 @@ _HOMES = {
     "make_batch": "batch.build",
     "normalize": "scoring.normalize",
     "predict": "analysis.theory.api",
+    "read": "connectors.files.source",
 }
 
 if not TYPE_CHECKING:

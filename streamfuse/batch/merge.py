@@ -49,9 +49,8 @@ def merge_schemas(schemas: Sequence[pa.Schema]) -> pa.Schema:
             # One batch's gallery must not come to stand for the other batches' matchers.
             gallery = gallery_text(schema, field.name) if is_dense(field.type) else None
             kind = _common_type(field, fields[field.name].type) if field.name in fields else field.type
-            fields[field.name] = pa.field(
-                field.name, kind, metadata={GALLERY_KEY: gallery} if gallery else None
-            )
+            metadata = (field.metadata or {}) | ({GALLERY_KEY: gallery} if gallery else {})
+            fields[field.name] = pa.field(field.name, kind, metadata=metadata or None)
     return pa.schema(fields.values())
 
 

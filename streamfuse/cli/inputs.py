@@ -31,7 +31,7 @@ class InputOptions:
         str | None,
         Option(
             metavar="FILE|same-id",
-            help="A probe_id,truth table or TREC judgements; or same-id if a mate has its probe's id.",
+            help="A probe_id,truth table, trials or judgements; or same-id if a mate has its probe's id.",
         ),
     ] = None
     format: Annotated[
@@ -46,15 +46,18 @@ class InputOptions:
     def open(
         self, registry: "Registry", settings: "Settings | None" = None, searches: bool = False
     ) -> "Source":
+        """`searches` says that the command takes every probe for a search."""
+        from streamfuse.connectors.files.hints import warn_of_claims
         from streamfuse.connectors.files.source import open_source
 
-        return open_source(
+        source = open_source(
             self.inputs,
             registry,
             probes=self.probes,
             truth=self.truth,
             batch_size=self.batch_size,
             format=self.format,
-            settings=settings,
-            searches=searches,
         )
+        if searches:
+            warn_of_claims(source.matchers, next(source.batches()))
+        return source

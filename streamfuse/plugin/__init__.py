@@ -9,7 +9,7 @@ from streamfuse.plugin.hooks import hookimpl
 from streamfuse.plugin.normalizer import Normalizer
 from streamfuse.plugin.notifier import Notice, Notifier
 from streamfuse.plugin.observer import Learner, Observer, State
-from streamfuse.plugin.reader import Reader
+from streamfuse.plugin.reader import IndexedFile, LoadedFile, Reader
 from streamfuse.plugin.rows import Rows, row_sum
 from streamfuse.plugin.rule import AlertRule
 from streamfuse.plugin.training import FuserTraining, NormalizerTraining
@@ -23,8 +23,10 @@ __all__ = [
     "Floats",
     "Fuser",
     "FuserTraining",
+    "IndexedFile",
     "Labels",
     "Learner",
+    "LoadedFile",
     "Normalizer",
     "NormalizerTraining",
     "Notice",

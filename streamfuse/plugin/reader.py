@@ -1,7 +1,7 @@
 """The base class of file readers, and two things that a reader may return in place of plain batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -42,8 +42,8 @@ class LoadedFile:
 
     batch: pa.RecordBatch
 
-    # {probe: {mate: grade}} for every labelled probe, if the truth column's one mate does not say it all.
-    mates: Mapping[str, Mapping[str, float]] | None = None
+    # For a file that labels comparisons: probe_id, candidate_id and grade, which is above 0 for a mate.
+    labels: pa.Table | None = None
 
     # Its ids are positions, so it can be joined only to such files of the same shape.
     positional: bool = False

@@ -13,7 +13,7 @@ from streamfuse.batch.schema import MAX_MATCHERS
 from streamfuse.connectors.files.chunks import FileChunk, place_of
 from streamfuse.connectors.files.paths import reading_with, stamp
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import IndexedFile, Reader
+from streamfuse.plugin import IndexedFile, Reader
 
 
 @dataclass(frozen=True)

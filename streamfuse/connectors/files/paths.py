@@ -1,6 +1,7 @@
 """What all readers need of a file: its name, its first bytes, its identity, and its place in a message."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,20 @@ MAX_LOADED_BYTES = 2**30
 
 # Past this size, a file is known by its size and time alone.
 HASHED_BYTES = 64 * 2**20
+
+
+# Files that no reader takes, by how they begin, with what to do.
+FOREIGN = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive. Save the scores as CSV, or unpack them",
+    rb".{257}ustar": "a tar archive. Unpack it, and name the files in it",
+    rb"MATLAB 7\.3": "a MATLAB 7.3 file, which is HDF5. Save it again with save(..., '-v7')",
+    rb"\x89HDF": "an HDF5 file. Save each matrix of scores as .npy",
+    rb"[SD]2\r?\n.*\n.*\nM[FB] ": "an OpenBR (NIST BEE) matrix or mask. Save the scores as CSV or .npy",
+    rb"\x80[\x02-\x05]": "a Python pickle, which is never loaded. Save the scores as Parquet or .npy",
+    rb"\xfd7zXZ|7z\xbc\xaf|\x1f\x8b|BZh\d1AY|\x28\xb5\x2f\xfd": (
+        f"compressed. Unpack it: that is done only for names that end in {', '.join(COMPRESSED)}"
+    ),
+}
 
 
 class PlacedError(InputError):
@@ -48,7 +63,8 @@ def reading_with(reader: Reader, place: object) -> Iterator[None]:
         except PlacedError as error:
             refusal = error
     if refusal:
-        raise refusal
+        # Shared code names an option without knowing whose it is.
+        raise PlacedError(str(refusal).replace("--format NAME:", f"--format {reader.name}:")) from refusal
 
 
 def check_path(path: Path) -> None:
@@ -65,8 +81,13 @@ def begins_with(path: Path, *signatures: bytes) -> bool:
 
 
 def refuse_foreign(path: Path) -> None:
-    if begins_with(path, b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise InputError("It is a workbook or an archive. Save the scores as CSV, or unpack them.")
+    if not path.is_file():
+        return
+    with pa.input_stream(path) as file:
+        head = file.read(2**12)
+    for signature, what in FOREIGN.items():
+        if re.match(signature, head, re.DOTALL):
+            raise InputError(f"It is {what}.")
 
 
 def matcher_name(path: Path) -> str:

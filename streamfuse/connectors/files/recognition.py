@@ -6,13 +6,23 @@ from streamfuse.connectors.files.paths import reading_with, refuse_foreign
 from streamfuse.connectors.files.readers.trec import are_judgements
 from streamfuse.connectors.files.tables.cells import shown
 from streamfuse.connectors.files.tables.layout import find_table, first_lines, headless
-from streamfuse.errors import InputError
+from streamfuse.errors import InputError, SettingsError
 from streamfuse.plugin import Reader
 from streamfuse.plugin.registry import Registry
+from streamfuse.plugin.spec import parse_spec
 
 
-def recognize(path: Path, registry: Registry) -> str:
-    """The name of the file's reader."""
+def choose_reader(path: Path, registry: Registry, spec: str | None, probes: str | None) -> Reader:
+    """`spec` and `probes` are --format and --probes."""
+    name, options = parse_spec(spec or _recognized(path, registry))
+    entry = registry.entries(Reader).get(name)
+    is_matrix = entry is not None and "probes" in entry.method.model_fields
+    if probes and is_matrix and options.setdefault("probes", str(probes)) != probes:
+        raise SettingsError(f"--probes {probes} contradicts --format {spec}.")
+    return registry.make(Reader, {**options, "name": name})
+
+
+def _recognized(path: Path, registry: Registry) -> str:
     readers = [
         entry.method for entry in registry.entries(Reader).values() if issubclass(entry.method, Reader)
     ]
@@ -39,12 +49,11 @@ def _why_unknown(path: Path, names: list[str]) -> str:
     lines = [line for line in first_lines(path) if line.strip()]
     if not lines:
         return "The file is empty."
-    if lines[0].lstrip().startswith("["):
-        return "It is one JSON array. Write JSON Lines: one object on each line, and no brackets around them."
     if find_table(path, headless(are_judgements)):
         return "It looks like TREC judgements, which go after --truth. If it holds scores, add --format."
     return (
         f"Its form is unclear. It begins {shown(lines[0])}. A comparison table needs a header with probe_id, "
-        "candidate_id and the scores; a matrix needs ids across its first row and down its first column. "
+        "candidate_id and the scores; a matrix needs ids across its first row and down its first column; "
+        "bare scores need genuine or impostor in the file's name. "
         f"If it is one of {', '.join(sorted(names))}, say which with --format."
     )

@@ -1,6 +1,6 @@
 """Opens a file with its reader. Whatever the reader returns becomes a ScoreFile, which gives chunks."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from streamfuse.connectors.files.chunks import FileChunk, MemoryChunk
 from streamfuse.connectors.files.indexed import whole_chunk
 from streamfuse.connectors.files.paths import reading_with
 from streamfuse.errors import InputError
+from streamfuse.plugin import IndexedFile, LoadedFile, Reader
 from streamfuse.plugin.method import fault
-from streamfuse.plugin.reader import IndexedFile, LoadedFile, Reader
 from streamfuse.scoring.gallery_index import index_of
 
 
@@ -31,7 +31,7 @@ class ScoreFile:
 
     in_memory: bool = False
     positional: bool = False
-    mates: Mapping[str, Mapping[str, float]] | None = None
+    labels: pa.Table | None = None
 
     def ids(self) -> pa.Array:
         return pa.chunked_array([chunk.ids() for chunk in self.chunks(True)], pa.string()).combine_chunks()
@@ -62,7 +62,7 @@ def open_file(path: Path, reader: Reader) -> ScoreFile:
 def in_memory(path: Path, file: LoadedFile) -> ScoreFile:
     file.batch.validate(full=True)
     matchers, chunk = _checked_matchers(file.batch.schema), MemoryChunk(str(path), plain_batch(file.batch))
-    return ScoreFile(str(path), matchers, len(chunk), lambda _: [chunk], True, file.positional, file.mates)
+    return ScoreFile(str(path), matchers, len(chunk), lambda _: [chunk], True, file.positional, file.labels)
 
 
 def _checked_matchers(schema: pa.Schema) -> tuple[str, ...]:

@@ -1,45 +1,62 @@
-"""The input of a command: any files, as one stream of probes."""
+"""Any score files, as one stream of probes."""
 
 import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from streamfuse.batch.chunk import Work
+from streamfuse.batch.direction import shown_directions
 from streamfuse.batch.validate import check_batch
-from streamfuse.connectors.files.chunks import FileChunk, resized
-from streamfuse.connectors.files.doubts import warn_of_claims, warn_of_edges, warn_of_settings
-from streamfuse.connectors.files.join.chunks import EditedChunk
+from streamfuse.connectors.files.chunks import FileChunk, MemoryChunk, resized
+from streamfuse.connectors.files.hints import warn_of_edges
+from streamfuse.connectors.files.join.chunks import EditedChunk, JoinedChunk
 from streamfuse.connectors.files.join.combine import combine
+from streamfuse.connectors.files.join.naming import named_after_folders
 from streamfuse.connectors.files.paths import check_path, identity, reading
-from streamfuse.connectors.files.recognition import recognize
+from streamfuse.connectors.files.recognition import choose_reader
 from streamfuse.connectors.files.score_file import ScoreFile, open_file
-from streamfuse.connectors.files.spelling import warn_of_spelling
-from streamfuse.connectors.files.truth import Truth, open_truth
+from streamfuse.connectors.files.truth import SameId, TruthTable, from_label_columns, open_truth
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.plugin import Reader
 from streamfuse.plugin.method import describe
 from streamfuse.plugin.registry import Registry
-from streamfuse.plugin.spec import parse_spec
-from streamfuse.scoring.settings import Settings
 
 log = logging.getLogger(__name__)
 
+# Stored runs and models hold fingerprints, so an option that a reader gains counts only where it is set.
+ALWAYS_COUNTED = {
+    "arrow": (),
+    "parquet": (),
+    "jsonl": ("scores",),
+    "table": ("decimal", "scores"),
+    "trials": ("decimal", "matchers"),
+}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Source:
-    """It can be read any number of times, and gives the same probes in the same order."""
+    """Iterate over it for batches. It gives the same probes in the same order every time."""
 
-    _inputs: Sequence[tuple[Path, Reader]]
+    _readers: Mapping[Path, Reader]
     _whole: ScoreFile
-    _truth: Truth | None
+    _truth: SameId | TruthTable | None
+    _replaces_labels: bool
     _batch_size: int | None
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return self.batches()
+
+    def __repr__(self) -> str:
+        count = "" if self.probes is None else f"{self.probes:,} probes, "
+        return f"<Source: {count}matchers {', '.join(self.matchers)}>"
 
     @property
     def matchers(self) -> tuple[str, ...]:
@@ -51,14 +68,29 @@ class Source:
         return self._whole.probes
 
     @property
-    def mates(self) -> dict[str, set[str]] | None:
-        """Each judged probe's mates, where a probe can have several."""
+    def mates(self) -> dict[str, dict[str, float]] | None:
+        """Every judged probe's mates and their grades, unless the truth column says it all."""
         return self._truth.mates if self._truth else None
+
+    @property
+    def judged(self) -> Collection[str] | None:
+        """The probes that the labels name, whether or not the input has them."""
+        return self._truth.judged if self._truth else None
+
+    @property
+    def task(self) -> str | None:
+        """What the form of the labels says that they are for."""
+        return self._truth.task if self._truth else None
+
+    @cached_property
+    def directions(self) -> dict[str, str]:
+        """Those that the order of the files shows."""
+        return shown_directions(next(iter(self._whole.chunks(False))).schema)
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the files and with how they are read, but not with their folder or the batch size."""
-        inputs = [(identity(path), describe(reader)) for path, reader in self._inputs]
+        inputs = [(identity(path), _options(reader)) for path, reader in self._readers.items()]
         facts = [inputs, self.matchers, self._truth and self._truth.identity()]
         return sha256(json.dumps(facts).encode()).hexdigest()
 
@@ -68,80 +100,99 @@ class Source:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Loaded and checked."""
-        for chunk in self._chunks(0):
+        for chunk in self._chunks():
             batch = chunk.load()
             with reading(chunk.place):
                 check_batch(batch, self.matchers)
             yield batch
 
-    def _chunks(self, skip: int, remote: bool = False) -> Iterator[FileChunk]:
+    def _chunks(self, skip: int = 0, remote: bool = False) -> Iterator[FileChunk]:
         for chunk in resized(self._whole.chunks(False), self._batch_size, skip, remote):
-            yield EditedChunk(chunk, self._truth.labels(chunk)) if self._truth else chunk
+            if self._truth is None:
+                yield chunk
+            elif self._replaces_labels:
+                yield EditedChunk(chunk, self._truth.labels(chunk))
+            else:
+                labels = self._truth.labels(chunk).append_column("probe_id", chunk.ids())
+                yield JoinedChunk([chunk, MemoryChunk("the labels", labels)])
+
+
+def read(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    truth: str | os.PathLike[str] | None = None,
+    probes: str | None = None,
+    format: str | None = None,
+    batch_size: int | None = None,
+    plugins: Iterable[object] = (),
+) -> Source:
+    """Open one score file or several, as the commands do. The options are their flags.
+
+    Give the result to `Scorer.score_all`, `fuse`, `evaluate` or `fit`, or iterate over it for batches.
+    """
+    files = [paths] if isinstance(paths, str | os.PathLike) else paths
+    registry = Registry(plugins)
+    return open_source(files, registry, probes=probes, truth=truth, batch_size=batch_size, format=format)
 
 
 def open_source(
-    paths: Iterable[str | Path],
+    paths: Iterable[str | os.PathLike[str]],
     registry: Registry,
     *,
     probes: str | None = None,
-    truth: str | Path | None = None,
+    truth: str | os.PathLike[str] | None = None,
     batch_size: int | None = None,
     format: str | None = None,
-    settings: Settings | None = None,
-    searches: bool = False,
 ) -> Source:
-    """Text is read and checked now. Of Arrow, Parquet and .npy files, only the index and first batch are.
-
-    The last two change nothing that is read. They bring a warning if the input seems not to suit the
-    `settings`, or not to be `searches`.
-    """
+    """Text is read and checked now. Of Arrow, Parquet and .npy files, only the index and first batch are."""
     if batch_size is not None and batch_size < 1:
         raise SettingsError(f"The batch size must be at least 1, not {batch_size}.")
-    inputs: list[tuple[Path, Reader]] = []
-    parts = []
+    readers: dict[Path, Reader] = {}
+    files: dict[Path, ScoreFile] = {}
     for path in map(Path, paths):
         with reading(path):
             check_path(path)
-            if any(path.resolve() == earlier.resolve() for earlier, _ in inputs):
+            if path.resolve() in map(Path.resolve, files):
                 raise InputError("It is given twice.")
-            reader = _reader(format or recognize(path, registry), registry, probes)
-            inputs.append((path, reader))
-            parts.append(open_file(path, reader))
-    if not parts:
+            readers[path] = choose_reader(path, registry, format, probes)
+            files[path] = open_file(path, readers[path])
+    if not files:
         raise InputError("There is no input file.")
-    matrices = [
-        (part, reader)
-        for part, (_, reader) in zip(parts, inputs, strict=True)
-        if "probes" in type(reader).model_fields
-    ]
+    matrices = {path: reader for path, reader in readers.items() if "probes" in type(reader).model_fields}
     if probes and not matrices:
         log.warning("--probes has no effect: no input is a matrix.")
-    whole = combine(parts)
+    whole = combine(named_after_folders(files))
     if whole.probes == 0:
         raise InputError(f"{whole.name}: There are no probes.")
-    warn_of_edges([part for part, reader in matrices if "probes" not in reader.model_fields_set])
-    if whole.in_memory and len(parts) > 1:
-        for chunk in resized(whole.chunks(False)):
-            chunk.load()  # files that disagree on a label are refused before any output is written
-    # Scores are looked at only if they are in memory already.
-    sample = next(resized(whole.chunks(False))).load() if whole.in_memory else None
-    if settings:
-        warn_of_settings(whole.matchers, sample, settings)
-    if searches:
-        warn_of_claims(whole.matchers, sample)
+    unsure = [files[path] for path, reader in matrices.items() if "probes" not in reader.model_fields_set]
+    warn_of_edges([file for file in unsure if not file.positional])
+
     labels = None if truth is None else open_truth(truth)
     if labels:
         labels.check(resized(whole.chunks(False)))
-    source = Source(inputs, whole, labels, batch_size)
-    for batch in islice(source.batches(), 1):
-        warn_of_spelling(batch)
+        _check_apart(labels, files)
+    elif columns := [file.labels for file in files.values() if file.labels is not None]:
+        with reading(whole.name):
+            labels = from_label_columns(columns)
+    source = Source(readers, whole, labels, truth is not None, batch_size)
+    for _ in source.batches():
+        # Files that disagree on a label are refused before any output is written.
+        if not whole.in_memory or len(files) == 1:
+            break
     return source
 
 
-def _reader(spec: str, registry: Registry, probes: str | None) -> Reader:
-    name, options = parse_spec(spec)
-    entry = registry.entries(Reader).get(name)
-    is_matrix = entry is not None and "probes" in entry.method.model_fields
-    if probes and is_matrix and options.setdefault("probes", str(probes)) != probes:
-        raise SettingsError(f"--probes {probes} contradicts --format {spec}.")
-    return registry.make(Reader, {**options, "name": name})
+def _check_apart(labels: SameId | TruthTable, files: Mapping[Path, ScoreFile]) -> None:
+    """Judgements have the form of scores, so `runs/*.json` may take them in."""
+    if isinstance(labels, TruthTable) and labels.path and labels.task == "retrieval":
+        for path, file in files.items():
+            if path.samefile(labels.path) and file.labels is None:
+                raise InputError(f"{path}: It is given as scores and as their judgements.")
+
+
+def _options(reader: Reader) -> dict[str, Any]:
+    options = describe(reader)
+    if reader.name not in ALWAYS_COUNTED:
+        return options
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"name": reader.name, **dict.fromkeys(ALWAYS_COUNTED[reader.name]), **given}

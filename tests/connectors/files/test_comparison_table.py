@@ -70,7 +70,9 @@ def test_ranks_labels_and_row_numbers_are_never_fused(tmp_path):
     path = write(
         tmp_path / "m.csv", ",probe,candidate,Rank,is_genuine,face,site\n0,p,a,1,1,9,x\n1,p,b,2,0,8,x\n"
     )
-    assert read(path) == [{"probe_id": "p", "face": {"a": 9, "b": 8}, "site": "x"}]
+    assert read(path) == [
+        {"probe_id": "p", "truth": "a", "enrolled": True, "face": {"a": 9, "b": 8}, "site": "x"}
+    ]
 
 
 def test_a_number_beside_the_score_must_be_chosen_or_left(tmp_path):
@@ -80,11 +82,10 @@ def test_a_number_beside_the_score_must_be_chosen_or_left(tmp_path):
     assert source(path, format="table:scores=score,quality").matchers == ("score", "quality")
 
 
-def test_a_column_that_may_describe_the_probe_is_pointed_out(tmp_path, caplog):
-    path = table(tmp_path, "face,age", "p,a,1,40", "p,b,2,40")
-    assert source(path).matchers == ("face", "age")
-    assert "'age'" in caplog.text
-    assert read(path, format="table:scores=face")[0]["age"] == "40"
+def test_a_column_that_describes_the_probe_is_context_but_a_stuck_matcher_is_a_matcher(tmp_path):
+    path = table(tmp_path, "face,age,stuck", "p,a,1,40,5", "p,b,2,40,5", "q,a,3,25,5", "q,b,4,25,5")
+    assert source(path).matchers == ("face", "stuck")
+    assert [row["age"] for row in read(path)] == ["40", "25"]
 
 
 @pytest.mark.parametrize("time", ["2025-03-04", "2025-03-04 00:00:00.000", "2025-03-04T02:00+02:00"])
@@ -130,7 +131,7 @@ def test_json_scores_may_be_nan_null_or_quoted(tmp_path):
     ("line", "cause"),
     [
         ('{"probe_id": "p", "score": 1,}', "Line 3, character 30: Expecting property name"),
-        ("[1]", "Line 3, character 1: Expecting an object"),
+        ("[1]", "Line 3: Expected an object"),
         ('{"candidate_id": "a", "score": 1}', "Line 3, column 1 (probe_id): the id is missing"),
         ('{"probe_id": "p", "candidate_id": "b", "score": true}', "Line 3, column 3 (score): 'true' is not"),
     ],
@@ -147,6 +148,7 @@ def test_ids_that_a_data_frame_turned_into_floats_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("indent", [None, 0, 2, "\t"])
-def test_a_json_array_is_named_as_one_however_it_is_indented(tmp_path, indent):
+def test_a_json_array_is_read_however_it_is_indented(tmp_path, indent):
     rows = [{"probe_id": "p1", "candidate_id": name, "score": 0.5} for name in ("ann", "bo")]
-    assert "one JSON array" in refusal(write(tmp_path / "face.json", json.dumps(rows, indent=indent)))
+    path = write(tmp_path / "face.json", json.dumps(rows, indent=indent))
+    assert read(path) == [{"probe_id": "p1", "face": {"ann": 0.5, "bo": 0.5}}]

@@ -111,7 +111,7 @@ def test_integer_ids_meet_the_same_digits_in_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("other/face.csv", FACE, "both hold probe 'p1' for the matcher 'face'"),
+        ("eval/face.csv", FACE, "both hold probe 'p1' for the matcher 'face'"),
         ("iris.csv", ",p1,p2\nann,1,2\nbo,3,4\n", "no probe in common"),
         ("iris.csv", ",ann\np1,1\np1,2\n", "Probe 'p1' comes 2 times"),
         ("face.csv", FACE, "given twice"),
@@ -140,13 +140,3 @@ def test_numpy_matrices_must_have_one_shape(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((2, 3)))
     np.save(tmp_path / "b.npy", np.ones((3, 2)))
     assert "shapes differ" in refusal(tmp_path / "a.npy", tmp_path / "b.npy")
-
-
-def test_a_gallery_that_is_spelled_another_way_is_pointed_out(tmp_path, caplog):
-    face = write(tmp_path / "face.csv", FACE)
-    source(face, write(tmp_path / "iris.csv", FACE))
-    assert not caplog.text
-    source(face, write(tmp_path / "iris.csv", FACE.replace("ann,bo", "s1,s2")))
-    assert "'iris' has no id in common" in caplog.text
-    source(face, write(tmp_path / "iris.csv", FACE.replace("ann,bo", "ANN,BO")))
-    assert "'ann' of 'face' and 'ANN' of 'iris'" in caplog.text

@@ -121,7 +121,7 @@ def test_a_fault_is_named_with_its_file_and_place(tmp_path, text, cause):
         "0.5 0.25 0.1 0.3\n0.1 0.75 0.2 0.3\n",
         "ann,bo\n0.5,0.25\n0.1,0.75\n",  # no probe ids
         "ann,84,5\nbo,7,57\n",  # no gallery ids
-        "query,document,score\n1,10,0.5\n2,11,0.25\n",  # a list under other headings
+        "who,whom,score\n1,10,0.5\n2,11,0.25\n",  # a list under other headings
         "q,d,s\n1,10,0.5\n1,11,0.25\n",
         "p1,ann,face,0.5\np1,bo,face,0.25\n",  # a list without a header
         "p1 ann 0.5 0.1\np1 bo 0.25 0.2\n",

@@ -45,7 +45,7 @@ def test_a_truth_file_is_matched_by_id(tmp_path, matrix, form):
             pa.table({"probe_id": ["cy", "ann"], "truth": [None, "bo"], "enrolled": [False, None]}),
             form,
         )
-    assert labels(matrix, truth=path, batch_size=2) == [("bo", None), (None, False), (None, None)]
+    assert labels(matrix, truth=path, batch_size=2) == [("bo", True), (None, False), (None, None)]
     assert source(matrix, truth=path).mates is None
 
 
@@ -60,7 +60,7 @@ def test_a_truth_file_replaces_a_streams_own_labels(tmp_path, form):
 
 def test_judgements_give_every_mate_and_a_truth_only_where_there_is_one(tmp_path, matrix):
     path = write(tmp_path / "qrels", "ann 0 ann 1\nann 0 bo 0\ncy 0 bo -1\nbo 0 bo 2\nbo 0 ann 1\n")
-    assert source(matrix, truth=path).mates == {"ann": {"ann"}, "cy": set(), "bo": {"ann", "bo"}}
+    assert source(matrix, truth=path).mates == {"ann": {"ann": 1}, "cy": {}, "bo": {"ann": 1, "bo": 2}}
     assert labels(matrix, truth=path) == [("ann", True), (None, False), (None, True)]
     assert "go after --truth" in refusal(path)
 
@@ -69,8 +69,13 @@ def test_judgements_give_every_mate_and_a_truth_only_where_there_is_one(tmp_path
     ("text", "cause"),
     [
         ("probe_id,truth\nANN,ann\n", "None of its probes is in the input. It begins with 'ANN'"),
-        ("probe_id,truth\nann,ann\nann,bo\n", "Line 3, column 2 (truth): 'bo' contradicts 'ann'"),
-        ("ann,ann\nbo,bo\n", "needs a header with probe_id and truth"),
+        ("probe_id,truth,enrolled\nann,ann,\nann,,no\n", "Line 2, column 3 (enrolled): the probe is not"),
+        ("image,person\nann,ann\nbo,bo\n", "needs a header with probe_id and truth"),
+        ("ann ann 0.9\nann bo 0.1\n", "Line 1, column 3: '0.9' looks like a score"),
+        ('{"ann": {"ann": 0.9}}', "'0.9' looks like a score"),
+        ("1 7 2\n0 8 1\n", "first and its last column could both be the labels"),
+        ("ann ann target\nann bo maybe\n", "Line 2, column 3: 'maybe' is not a number"),
+        ("probe_id,truth\nann,\n", "It labels no probe"),
     ],
 )
 def test_a_truth_file_that_cannot_be_right_is_refused(tmp_path, matrix, text, cause):

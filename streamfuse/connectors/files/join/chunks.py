@@ -1,7 +1,7 @@
 """Chunks that are made of other chunks, and are put together only when they are loaded."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -45,10 +45,11 @@ class JoinedChunk(FileChunk):
 
 @dataclass(frozen=True)
 class EditedChunk(FileChunk):
-    """A chunk with further columns, which replace any of the same name."""
+    """A chunk with columns renamed, or with further ones, which replace any of the same name."""
 
     chunk: FileChunk
-    columns: pa.RecordBatch
+    columns: pa.RecordBatch | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.chunk)
@@ -59,7 +60,7 @@ class EditedChunk(FileChunk):
 
     @property
     def schema(self) -> pa.Schema:
-        return self._over(self.chunk.schema)
+        return self._edited(self.chunk.schema)
 
     @property
     def nbytes(self) -> int:
@@ -69,16 +70,17 @@ class EditedChunk(FileChunk):
         return self.chunk.ids()
 
     def cut(self, start: int, stop: int) -> "EditedChunk":
-        return EditedChunk(self.chunk.cut(start, stop), self.columns[start:stop])
+        return EditedChunk(self.chunk.cut(start, stop), self.columns and self.columns[start:stop], self.names)
 
     def load(self) -> pa.RecordBatch:
         batch = self.chunk.load()
-        schema, added = self._over(batch.schema), self.columns.schema.names
-        columns = [(self.columns if name in added else batch)[name] for name in schema.names]
-        return pa.RecordBatch.from_arrays(columns, schema=schema)
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        if self.columns is not None:
+            columns.update(zip(self.columns.schema.names, self.columns.columns, strict=True))
+        return pa.RecordBatch.from_arrays(list(columns.values()), schema=self._edited(batch.schema))
 
-    def _over(self, schema: pa.Schema) -> pa.Schema:
-        for field in self.columns.schema:
-            place = schema.get_field_index(field.name)
-            schema = schema.append(field) if place < 0 else schema.set(place, field)
-        return schema
+    def _edited(self, schema: pa.Schema) -> pa.Schema:
+        fields = {own.name: own.with_name(self.names.get(own.name, own.name)) for own in schema}
+        if self.columns is not None:
+            fields.update({own.name: own for own in self.columns.schema})
+        return pa.schema(fields.values(), schema.metadata)

@@ -11,19 +11,19 @@ import pyarrow as pa
 
 from streamfuse.batch.schema import is_dense
 from streamfuse.connectors.files.chunks import BATCH_BYTES, overlaps
-from streamfuse.connectors.files.paths import begins_with, check_loadable, matcher_name
-from streamfuse.connectors.files.readers.table import comparisons_of, holds_comparisons
+from streamfuse.connectors.files.paths import begins_with, check_loadable
+from streamfuse.connectors.files.readers.table import TableOptions, holds_comparisons
+from streamfuse.connectors.files.tables.cells import Cells
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import IndexedFile, Reader
+from streamfuse.plugin import IndexedFile
 
 FILE, STREAM = b"ARROW1", b"\xff\xff\xff\xff"
 
 
-class ArrowReader(Reader):
+class ArrowReader(TableOptions):
     """Arrow IPC, as a file or a stream: input batches, or a comparison table."""
 
     name: ClassVar[str] = "arrow"
-    fallback: ClassVar[bool] = True
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
@@ -33,7 +33,8 @@ class ArrowReader(Reader):
         ipc = Ipc(path)
         if holds_comparisons(ipc.schema):
             check_loadable(ipc.buffer.size)
-            return comparisons_of(pa.Table.from_batches(ipc.batches(), ipc.schema), matcher_name(path))
+            table = pa.Table.from_batches(ipc.batches(), ipc.schema)
+            return self.comparisons(Cells.of_table(table), path)
         if not ipc.is_compressed():
             return MappedIpc(ipc)
         return CompressedIpc(ipc) if ipc.file else ipc.batches()

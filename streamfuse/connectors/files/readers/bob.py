@@ -10,11 +10,11 @@ from streamfuse.connectors.files.readers.text import TextReader
 from streamfuse.connectors.files.readers.trec import are_judgements
 from streamfuse.connectors.files.readers.trials import trial_batch
 from streamfuse.connectors.files.tables.cells import Cells
-from streamfuse.connectors.files.tables.comparisons import Comparisons
-from streamfuse.connectors.files.tables.layout import Preview, Rows, Start, headed, headless
+from streamfuse.connectors.files.tables.comparisons import ComparisonTable
+from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows, headed, headless
 from streamfuse.connectors.files.tables.numbers import is_score_text
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import LoadedFile
+from streamfuse.plugin import LoadedFile
 
 CLAIMED, REAL = "bio_ref_subject_id", "probe_subject_id"
 
@@ -33,7 +33,7 @@ class BobReader(TextReader):
 
     @classmethod
     def locate(cls, preview: Preview, sure: bool) -> Start | None:
-        def fits(data: Rows) -> bool:
+        def fits(data: TextRows) -> bool:
             if len(data[0]) not in (4, 5) or not is_score_text(data[0][-1]):
                 return False
             return not sure or (_can_only_be_bob(data) and not are_judgements(data))
@@ -50,7 +50,7 @@ class BobReader(TextReader):
             claimed, real, label, score = 0, width - 3, width - 2, width - 1
         name, scores = matcher_name(path), cells.scores([score])[0]
         candidates, people, labels = cells.ids(claimed), cells.ids(real), cells.ids(label)
-        table = Comparisons(labels, candidates)
+        table = ComparisonTable(labels, candidates)
         if self.trials is None and not pc.is_in(people, table.candidates).true_count:
             raise InputError(
                 "It has the columns of a Bob score file, but no real id is among the claimed ids. "
@@ -68,6 +68,6 @@ class BobReader(TextReader):
         return LoadedFile(table.batch())
 
 
-def _can_only_be_bob(data: Rows) -> bool:
+def _can_only_be_bob(data: TextRows) -> bool:
     """A label that is a number could be another matcher's score."""
     return not any(is_score_text(row[-2]) for row in data)

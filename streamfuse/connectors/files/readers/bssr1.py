@@ -15,7 +15,7 @@ from streamfuse.connectors.files.score_file import in_memory
 from streamfuse.connectors.files.tables.cells import Cells
 from streamfuse.connectors.files.tables.layout import read_text
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import LoadedFile, Reader
+from streamfuse.plugin import LoadedFile, Reader
 
 SETS, SIMS = Path("sets/dos"), Path("sims/dos")
 

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from streamfuse.connectors.files.paths import matcher_name
 from streamfuse.connectors.files.readers.text import TextReader
 from streamfuse.connectors.files.tables.cells import Cells
-from streamfuse.connectors.files.tables.comparisons import Comparisons
+from streamfuse.connectors.files.tables.comparisons import ComparisonTable
 from streamfuse.connectors.files.tables.layout import Preview, Start, headed
-from streamfuse.plugin.reader import LoadedFile
+from streamfuse.plugin import LoadedFile
 
 COLUMNS = ("searchId", "searchRetCode", "isAssigned", "templateId", "score")
 
@@ -42,7 +42,9 @@ class FrteReader(TextReader):
         cells.refuse(np.isnan(codes), code, "the return code is missing.")
         cells.refuse(flags.is_null(), assigned, "the cell is empty.")
         candidates = pc.if_else(flags, cells.ids(template, required=np.asarray(flags)), None)
-        table = Comparisons(cells.ids(search), candidates)
+        table = ComparisonTable(cells.ids(search), candidates)
         table.agreed(cells, code, pa.array(codes))
-        table.add_matcher(matcher_name(path), cells.scores([score])[0], codes == 0, ranked=True)
+        rank = cells.find("candidateRank")
+        ranks = cells.lines.astype(np.float64) if rank is None else cells.scores([rank])[0]
+        table.add_matcher(matcher_name(path), cells.scores([score])[0], codes == 0, listed=True, ranks=ranks)
         return LoadedFile(table.batch())

@@ -1,7 +1,8 @@
 """A matrix in delimited text: one matcher's scores, with ids on both edges."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -11,18 +12,23 @@ from streamfuse.arrays import Floats
 from streamfuse.batch.build import make_batch
 from streamfuse.connectors.files.paths import matcher_name
 from streamfuse.connectors.files.readers.text import TextReader
-from streamfuse.connectors.files.tables.cells import Cells, key
-from streamfuse.connectors.files.tables.layout import Preview, Rows, Start
-from streamfuse.connectors.files.tables.numbers import is_fraction, is_number, is_score_text
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.connectors.files.tables.headings import ID_HEADING, key
+from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows
+from streamfuse.connectors.files.tables.numbers import NO_SCORE, is_fraction, is_number, is_score_text
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import LoadedFile
+from streamfuse.plugin import LoadedFile
 
 # Headings of a list of comparisons. With numbers for ids, such a list has the shape of a narrow matrix.
 LIST_HEADING = re.compile(r".*(score|similarity|distance)s?|rank|truth|label|(probe|candidate|gallery)(id)?")
 NARROW = 8
 
-# What marks a row of numbers as ids, apart from an empty corner.
-CORNER = re.compile(r"((probe|query|gallery|candidate|subject|person|user|sample|name|index|id)s?)+|unnamed0")
+# Headings of columns that stand at a matrix's edge, and hold neither its ids nor its scores.
+REMARK = re.compile(r"(note|remark|comment|description)s?")
+ROW_NUMBER = re.compile(r"|unnamed0|index|row|no")
+LABELS = ("truth", "enrolled")
+CLASS = re.compile(r"label|class|target|mate|groundtruth|true(id|label|class)")
+
 SUMMARY = re.compile(r"(grand)?totals?|sum|mean|average|avg")
 
 # Enough of a row to tell what it is.
@@ -42,7 +48,7 @@ class MatrixReader(TextReader):
         filled = [(number, row) for number, row in enumerate(preview.rows) if len(row) > 1]
         for place, (number, header) in enumerate(filled):
             body = [row for _, row in filled[place + 1 :]]
-            if not body and any(preview.rows[number + 1 :]) and CORNER.fullmatch(key(header[0]) or "id"):
+            if not body and any(preview.rows[number + 1 :]) and ID_HEADING.fullmatch(key(header[0]) or "id"):
                 body = [[row[0], ""] for row in preview.rows[number + 1 :] if row]  # not one score so far
             if not body or not body[0][0] or header[0].startswith("# "):
                 continue
@@ -51,9 +57,14 @@ class MatrixReader(TextReader):
             below_is_data = not sure or any(map(is_fraction, body[0][1:GLANCE]))
             if len(header) == width - 1 and header[0] and below_is_data:
                 header = ["", *header]
-            if len(header) < min(width, len(body[0])) or not _mostly_scores(body):
+            if len(header) < min(width, len(body[0])):
                 continue
-            if sure and _doubtful(header, body):
+            ids, scores = _roles(header, partial(_column, body))
+            kept = [ids, *scores[:GLANCE]]
+            core = [[row[n] for n in kept if n < len(row)] or [""] for row in body]
+            if not _mostly_scores(core):
+                continue
+            if sure and _doubtful([header[n] for n in kept], core):
                 return None
             above = preview.rows[number - 1] if number else []
             if len(above) == len(header) > 2 and all(above[1:]) and preview.separator != " ":
@@ -64,26 +75,97 @@ class MatrixReader(TextReader):
         return None
 
     def load(self, cells: Cells, path: Path) -> LoadedFile:
-        across, down = cells.names[1:], cells.ids(0).to_pylist()
+        ids, columns = _roles(cells.names, lambda column: cells.columns[column].to_pylist())
+        across, down = [cells.names[column] for column in columns], cells.ids(ids).to_pylist()
         if "" in across:
-            raise InputError(f"Column {across.index('') + 2} has no id in the header.")
-        scores = cells.scores(range(1, len(cells.names)))
+            raise InputError(f"Column {columns[across.index('')] + 1} has no id in the header.")
+        scores = cells.scores(columns)
         if _ends_in_summary(down, scores.T):
-            raise cells.fault(len(down) - 1, 0, f"the row {down[-1]!r} sums up the others. Remove it.")
+            raise cells.fault(len(down) - 1, ids, f"the row {down[-1]!r} sums up the others. Remove it.")
         if _ends_in_summary(across, scores):
             raise InputError(f"The column {across[-1]!r} sums up the others. Remove it.")
+        for edge in (0, -1):
+            if _is_no_candidate(across[edge], scores[edge], np.delete(scores, edge, axis=0)):
+                raise InputError(
+                    f"The column {across[edge]!r} may hold ids or classes, not scores. Call it probe_id or "
+                    "truth if it holds those, or remove it. If it holds scores, move it off the edge."
+                )
         if self.probes == "columns":
             return LoadedFile(make_batch(across, {matcher_name(path): scores}, gallery=down))
-        return LoadedFile(make_batch(down, {matcher_name(path): scores.T}, gallery=across))
+        batch = make_batch(down, {matcher_name(path): scores.T}, gallery=across)
+        for column in sorted(set(range(1, len(cells.names))) - {ids, *columns}):
+            name = cells.names[column]
+            if key(name) in LABELS:
+                values = cells.flags(column) if key(name) == "enrolled" else cells.ids(column, required=False)
+                batch = batch.append_column(key(name), values)
+            elif name:
+                batch = batch.append_column(name, cells.columns[column])
+        return LoadedFile(batch)
 
 
-def _mostly_scores(body: Rows) -> bool:
+def _column(rows: TextRows, number: int) -> list[str]:
+    return [row[number] if number < len(row) else "" for row in rows]
+
+
+def _roles(header: Sequence[str], column: Callable[[int], Sequence[str]]) -> tuple[int, range]:
+    """The column of ids, and those of scores. Row numbers, labels and remarks may stand on either side."""
+
+    def is_text(number: int) -> bool:
+        filled = [cell for cell in column(number) if cell.casefold() not in NO_SCORE]
+        return bool(filled) and not any(map(is_number, filled))
+
+    def names_ids(number: int) -> bool:
+        return bool(ID_HEADING.fullmatch(key(header[number]))) and not any(map(is_fraction, column(number)))
+
+    def is_scores(number: int) -> bool:
+        """Whole numbers could be ids, unless the last column is headed as such."""
+        cells, name = column(number), key(header[number])
+        sure = any(map(is_fraction, cells)) or names_ids(len(header) - 1)
+        return bool(name) and not ID_HEADING.fullmatch(name) and sure and all(map(is_score_text, cells))
+
+    def is_aside(number: int) -> bool:
+        name = key(header[number])
+        remark = REMARK.fullmatch(name) and not all(map(is_number, column(number)))
+        return bool(remark) or name in LABELS
+
+    def could_be_ids(number: int) -> bool:
+        distinct = len(set(column(number))) == len(column(number))
+        return names_ids(number) or (is_text(number) and distinct and not is_aside(number))
+
+    ids, start, stop = 0, 1, len(header)
+    if stop > 2 and could_be_ids(1) and ROW_NUMBER.fullmatch(key(header[0])) and _counts(column(0)):
+        ids, start = 1, 2
+    elif stop > 1 and is_scores(0) and could_be_ids(stop - 1):
+        ids, start, stop = stop - 1, 0, stop - 1
+    # In a narrow table, text after the ids is more likely a list's candidates.
+    while start < stop - 1 and (is_aside(start) or (len(header) > NARROW and is_text(start))):
+        start += 1
+    while start < stop - 1 and (is_aside(stop - 1) or is_text(stop - 1)):
+        stop -= 1
+    return ids, range(start, stop)
+
+
+def _counts(cells: Sequence[str]) -> bool:
+    """Row numbers keep their gaps when a frame is filtered or sorted."""
+    return all(cell.isdecimal() and str(int(cell)) == cell for cell in cells)
+
+
+def _is_no_candidate(name: str, own: Floats, others: Floats) -> bool:
+    """Whether a column of whole numbers is named like labels, or far outside the fractions beside it."""
+    if not others.size or not np.isfinite(own).all() or (own % 1).any():
+        return False
+    given = others[np.isfinite(others)]
+    apart = len(np.unique(own)) > 2 and (given % 1).any() and np.median(own) > given.max()
+    return bool(apart or (CLASS.fullmatch(key(name)) and len(own) > 1))
+
+
+def _mostly_scores(body: TextRows) -> bool:
     """Not all, since a wrong cell deserves a message of its own. But the first row must be no header."""
     cells = [cell for row in body[:5] for cell in row[1:GLANCE]]
     return any(map(is_score_text, body[0][1:GLANCE])) and 2 * sum(map(is_score_text, cells)) > len(cells)
 
 
-def _doubtful(header: Sequence[str], body: Rows) -> bool:
+def _doubtful(header: Sequence[str], body: TextRows) -> bool:
     """Whether an edge may be scores rather than ids, or the whole a list of comparisons."""
     corner, across, down = header[0], header[1:GLANCE], [row[0] for row in body]
     if all(map(is_fraction, across)):
@@ -92,7 +174,7 @@ def _doubtful(header: Sequence[str], body: Rows) -> bool:
         return False
     if is_number(corner) or any(map(is_fraction, [*across, *down])):
         return True
-    if all(map(is_score_text, across)) and not CORNER.fullmatch(key(corner)):
+    if all(map(is_score_text, across)) and not ID_HEADING.fullmatch(key(corner)):
         return True
     listed = any(LIST_HEADING.fullmatch(key(name)) for name in across)
     return len(header) <= NARROW and (listed or len(set(down)) < len(down))

@@ -11,7 +11,7 @@ from streamfuse.arrays import AnyArray
 from streamfuse.batch.build import dense_column
 from streamfuse.connectors.files.paths import begins_with, matcher_name
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import IndexedFile, Reader
+from streamfuse.plugin import IndexedFile, Reader
 
 
 class NpyReader(Reader):

@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 
 from streamfuse.batch.schema import is_dense, is_shortlist
 from streamfuse.connectors.files.chunks import BATCH_BYTES, batch_probes, overlaps
-from streamfuse.connectors.files.paths import begins_with, check_loadable, matcher_name
-from streamfuse.connectors.files.readers.table import comparisons_of, holds_comparisons
-from streamfuse.plugin.reader import IndexedFile, LoadedFile, Reader
+from streamfuse.connectors.files.paths import begins_with, check_loadable
+from streamfuse.connectors.files.readers.table import TableOptions, holds_comparisons
+from streamfuse.connectors.files.tables.cells import Cells
+from streamfuse.plugin import IndexedFile, LoadedFile
 
 SAMPLE_ROWS = 64
 
@@ -20,11 +21,10 @@ SAMPLE_ROWS = 64
 STEPS = 8
 
 
-class ParquetReader(Reader):
+class ParquetReader(TableOptions):
     """Parquet: input batches, or a comparison table."""
 
     name: ClassVar[str] = "parquet"
-    fallback: ClassVar[bool] = True
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
@@ -35,7 +35,7 @@ class ParquetReader(Reader):
         if not holds_comparisons(file.schema):
             return file
         check_loadable(file.nbytes)
-        return comparisons_of(file.open().read(), matcher_name(path))
+        return self.comparisons(Cells.of_table(file.open().read()), path)
 
 
 class ParquetFile(IndexedFile):

@@ -8,7 +8,7 @@ from streamfuse.connectors.files.tables.cells import Cells
 from streamfuse.connectors.files.tables.delimited import read_cells
 from streamfuse.connectors.files.tables.layout import Preview, Start, find_table
 from streamfuse.errors import InputError
-from streamfuse.plugin.reader import LoadedFile, Reader
+from streamfuse.plugin import LoadedFile, Reader
 
 
 class TextReader(Reader):
@@ -41,7 +41,4 @@ class TextReader(Reader):
         found = found or find_table(path, lambda preview: self.locate(preview, sure=False))
         if found is None:
             raise InputError(f"The reader {self.name!r} expects {self.layout}.")
-        try:
-            return self.load(read_cells(path, *found, self.decimal, self.mend), path)
-        except InputError as error:
-            raise InputError(str(error).replace("--format NAME:", f"--format {self.name}:")) from error
+        return self.load(read_cells(path, *found, self.decimal, self.mend), path)

@@ -1,45 +1,65 @@
 """TREC runs, `query Q0 document rank score tag`, and judgements, `query 0 document grade`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamfuse.connectors.files.paths import matcher_name
 from streamfuse.connectors.files.readers.text import TextReader
 from streamfuse.connectors.files.tables.cells import Cells
-from streamfuse.connectors.files.tables.comparisons import Comparisons
-from streamfuse.connectors.files.tables.layout import Preview, Rows, Start, headless
-from streamfuse.plugin.reader import LoadedFile
+from streamfuse.connectors.files.tables.comparisons import ComparisonTable
+from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows, headless
+from streamfuse.connectors.files.tables.numbers import is_fraction, is_number, is_score_text
+from streamfuse.plugin import LoadedFile
+
+AFTER_TAG = re.compile(rb"(?m)^([ \t]*+(?:[^\s,;|]++[ \t]++){4}(?:\S++[ \t]++)\S++)[ \t]++\S.*")
 
 
 class TrecReader(TextReader):
-    """A TREC run. Queries are probes and documents are candidates; ranks are not read."""
+    """A TREC run. Queries are probes and documents are candidates."""
 
     name: ClassVar[str] = "trec"
     layout: ClassVar[str] = "lines of query, Q0, document, rank, score and tag"
 
     @classmethod
     def locate(cls, preview: Preview, sure: bool) -> Start | None:
-        def fits(data: Rows) -> bool:
-            return len(data[0]) == 6 and (not sure or all(_is_run(row[1], row[3], row[5]) for row in data))
+        def fits(data: TextRows) -> bool:
+            return len(data[0]) >= 6 and (not sure or all(map(_is_run, data)))
 
         return headless(fits, spaced=sure)(preview)
 
+    @classmethod
+    def mend(cls, body: bytes) -> bytes:
+        return AFTER_TAG.sub(rb"\1", body)
+
     def load(self, cells: Cells, path: Path) -> LoadedFile:
         cells.need_width(6)
-        table, tags = Comparisons(cells.ids(0), cells.ids(2)), cells.ids(5)
-        scores, distinct = cells.scores([4])[0], tags.unique().to_pylist()
+        table, tags = ComparisonTable(cells.ids(0), cells.ids(2)), cells.ids(5)
+        ranks, scores, distinct = cells.scores([3])[0], cells.scores([4])[0], tags.unique().to_pylist()
+        if len(distinct) > 1:
+            shifted = pc.is_in(tags, pa.array(filter(is_number, distinct), pa.string()))
+            if 0 < shifted.true_count < len(tags):
+                cells.refuse(shifted, 5, "the tag {} is a number. Does an id hold a space?")
         # TREC's own files are called input.TAG. Elsewhere many runs share their toolkit's tag.
         if len(distinct) > 1 or distinct[0] in path.name.split("."):
-            table.add_matchers(tags, scores, ranked=True)
+            table.add_matchers(tags, scores, listed=True, ranks=ranks)
         else:
-            table.add_matcher(matcher_name(path), scores, ranked=True)
+            table.add_matcher(matcher_name(path), scores, listed=True, ranks=ranks)
         return LoadedFile(table.batch())
 
 
-def _is_run(iteration: str, rank: str, tag: str) -> bool:
-    return iteration.upper() == "Q0" or (iteration == "0" and rank.isdecimal() and tag[:1].isalpha())
+def _is_run(row: Sequence[str]) -> bool:
+    """The second column is usually Q0, but trec_eval takes any text there."""
+    _, iteration, _, rank, score, tag = row[:6]
+    return iteration.upper() == "Q0" or (rank.isdecimal() and is_score_text(score) and tag[:1].isalpha())
 
 
-def are_judgements(data: Rows) -> bool:
-    return all(len(row) == 4 and row[1] in ("0", "Q0") and re.fullmatch(r"-?\d+", row[3]) for row in data)
+def are_judgements(data: TextRows) -> bool:
+    return all(
+        len(row) == 4 and (row[1] in ("0", "Q0") or is_fraction(row[1])) and re.fullmatch(r"-?\d+", row[3])
+        for row in data
+    )

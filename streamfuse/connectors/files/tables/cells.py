@@ -1,8 +1,7 @@
 """A table's cells, and messages that point at one of them."""
 
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,11 @@ import pyarrow.compute as pc
 from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.plain import plain_column
 from streamfuse.batch.schema import PROBE_FIELDS, is_id, is_score
+from streamfuse.connectors.files.tables.headings import GENUINE, IMPOSTOR, key
 from streamfuse.connectors.files.tables.numbers import BadNumber, Decimal, parse_numbers
 from streamfuse.errors import InputError
 
 YES, NO = ("true", "yes", "1", "1.0", "t", "y"), ("false", "no", "0", "0.0", "f", "n")
-
-
-def key(name: str) -> str:
-    """What `probe_id`, `Probe ID` and `probeId` have in common."""
-    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def shown(value: object) -> str:
@@ -53,12 +48,15 @@ class Cells:
         return cls(table.column_names, arrays, lines)
 
     def find(self, *names: str) -> int | None:
-        """The column with one of these names, however it is spelled."""
-        wanted = set(map(key, names))
-        found = [number for number, name in enumerate(self.names) if key(name) in wanted]
-        if len(found) > 1:
-            raise InputError(f"Columns {found[0] + 1} and {found[1] + 1} are both the {names[0]} column.")
-        return found[0] if found else None
+        """The column with the first of these names that is there, however it is spelled."""
+        keys = list(map(key, self.names))
+        for name in names:
+            found = [number for number, own in enumerate(keys) if own == key(name)]
+            if len(found) > 1:
+                raise InputError(f"Columns {found[0] + 1} and {found[1] + 1} are both the {names[0]} column.")
+            if found:
+                return found[0]
+        return None
 
     def need(self, *names: str) -> int:
         column = self.find(*names)
@@ -120,6 +118,18 @@ class Cells:
         known = pc.is_in(words, pa.array([*YES, *NO, ""]))
         self.refuse(pc.invert(known), column, "{} is neither true nor false.")
         return pc.if_else(pc.equal(words, ""), None, pc.is_in(words, pa.array(YES)))
+
+    def grades(self, column: int) -> Floats:
+        """Labels as numbers, with NaN for an empty cell. A word such as `target` is 1, and `nontarget` 0."""
+        values = self.columns[column]
+        if values.type in (pa.string(), pa.bool_()):
+            words = pc.utf8_lower(values.cast(pa.string()))
+            for spellings, number in ((GENUINE, "1"), (IMPOSTOR, "0")):
+                words = pc.if_else(pc.is_in(words, pa.array(spellings)), number, words)
+            values = words
+        columns = [values if number == column else own for number, own in enumerate(self.columns)]
+        grades: Floats = replace(self, columns=columns).scores([column])[0]
+        return grades
 
     def times(self, column: int) -> pa.Array:
         """A time without a zone is in UTC."""

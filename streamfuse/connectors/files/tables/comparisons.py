@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.build import SHORTLIST, dense_column
 from streamfuse.batch.gallery import gallery_metadata
-from streamfuse.batch.schema import MAX_MATCHERS
+from streamfuse.batch.schema import DIRECTION_KEY, MAX_MATCHERS
 from streamfuse.connectors.files.tables.cells import Cells, shown
+from streamfuse.connectors.files.tables.order import read_order
 from streamfuse.errors import InputError
 
 
@@ -18,7 +19,7 @@ def encode(ids: pa.Array) -> tuple[Ints, pa.Array]:
     return np.asarray(encoded.indices.fill_null(-1), np.int64), encoded.dictionary
 
 
-class Comparisons:
+class ComparisonTable:
     """Add matchers and facts about the probes, then ask for the batch. A null candidate is no entry."""
 
     def __init__(self, probes: pa.Array, candidates: pa.Array) -> None:
@@ -32,21 +33,31 @@ class Comparisons:
         self._columns.append(column)
 
     def add_matcher(
-        self, name: str, scores: Floats, rows: Bools | None = None, *, ranked: bool = False
+        self,
+        name: str,
+        scores: Floats,
+        rows: Bools | None = None,
+        *,
+        listed: bool = False,
+        ranks: Floats | None = None,
     ) -> None:
-        """From these rows. It failed on a probe without any. `ranked` lists are never taken for a gallery."""
+        """From these rows. It failed on a probe without any. `listed` ones never become a gallery."""
         chosen = np.arange(len(scores)) if rows is None else np.flatnonzero(rows)
         answered = np.zeros(len(self.probes), bool)
         answered[self._probe[chosen]] = True
         chosen = chosen[self._candidate[chosen] >= 0]
         probe, candidate, scores = self._probe[chosen], self._candidate[chosen], scores[chosen]
         mask = None if answered.all() else pa.array(~answered)
-        gallery = None if ranked else self._gallery(probe, candidate, int(answered.sum()))
+        metadata = {}
+        if ranks is not None:
+            scores, direction = read_order(probe, ranks[chosen], scores)
+            metadata = {DIRECTION_KEY: direction.encode()} if direction else {}
+        gallery = None if listed else self._gallery(probe, candidate, int(answered.sum()))
         if gallery is not None:
             matrix = np.full((len(self.probes), len(gallery)), np.nan)
             matrix[probe, np.searchsorted(gallery, candidate)] = scores
             column = pa.FixedSizeListArray.from_arrays(dense_column(matrix).values, len(gallery), mask=mask)
-            self.add(name, column, gallery_metadata(self.candidates.take(gallery).to_pylist()))
+            self.add(name, column, metadata | gallery_metadata(self.candidates.take(gallery).to_pylist()))
             return
         order = np.argsort(probe, kind="stable")
         offsets = np.searchsorted(probe[order], np.arange(len(self.probes) + 1)).astype(np.int32)
@@ -54,9 +65,11 @@ class Comparisons:
             [self.candidates.take(candidate[order]), pa.array(scores[order])],
             fields=list(SHORTLIST.value_type),
         )
-        self.add(name, pa.ListArray.from_arrays(offsets, entries, mask=mask))
+        self.add(name, pa.ListArray.from_arrays(offsets, entries, mask=mask), metadata or None)
 
-    def add_matchers(self, names: pa.Array, scores: Floats, *, ranked: bool = False) -> None:
+    def add_matchers(
+        self, names: pa.Array, scores: Floats, *, listed: bool = False, ranks: Floats | None = None
+    ) -> None:
         """Each row names its matcher."""
         matcher, distinct = encode(names)
         check_matcher_count(len(distinct))
@@ -66,7 +79,7 @@ class Comparisons:
                 raise InputError(
                     f"The matchers {other!r} and {name!r} differ only in case. Keep one spelling."
                 )
-            self.add_matcher(name, scores, matcher == number, ranked=ranked)
+            self.add_matcher(name, scores, matcher == number, listed=listed, ranks=ranks)
 
     def is_grid(self) -> bool:
         """Whether the rows hold every pair of a probe and a candidate once."""
@@ -83,6 +96,18 @@ class Comparisons:
     def differing(self, values: pa.Array) -> Bools:
         """The rows that contradict an earlier row of their probe."""
         return np.asarray(pc.not_equal(values, self.first(values).take(self._probe)).fill_null(False))
+
+    def varies(self, values: pa.Array) -> bool:
+        """Whether some probe has more than one value."""
+        comparable = not (pa.types.is_nested(values.type) or values.type == pa.null())
+        return not comparable or bool(self.differing(values).any())
+
+    def repeats_by_candidate(self, values: Floats) -> int:
+        """How often a candidate's value comes again, if each candidate has only one. Otherwise 0."""
+        rows = (self._candidate >= 0) & ~np.isnan(values)
+        candidate, own = self._candidate[rows], np.empty(len(self.candidates))
+        own[candidate] = values[rows]
+        return len(candidate) - len(np.unique(candidate)) if (own[candidate] == values[rows]).all() else 0
 
     def agreed(self, cells: Cells, column: int, values: pa.Array) -> pa.Array:
         """One value per probe, which all of its rows must give or leave empty."""

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -45,7 +46,10 @@ def read_cells(
     if b'"' in body and (broken := pc.index(pc.match_substring(texts, "\n"), True).as_py()) >= 0:
         column, row = divmod(broken, len(lines))
         raise cells.fault(row, column, "a quote is not closed on its line.")
-    return _without_filler(cells, texts, len(start.names))
+    cells = _without_filler(cells, texts, len(start.names))
+    if start.implied:
+        cells.need_width(len(start.implied))
+    return replace(cells, names=start.implied or cells.names)
 
 
 def _parse(body: bytes, separator: str, width: int, first: int) -> tuple[pa.Array, Ints]:

@@ -12,8 +12,8 @@ from typing import NamedTuple, TextIO
 import pyarrow as pa
 import pyarrow.csv
 
-from streamfuse.connectors.files.paths import MAX_LOADED_BYTES, check_loadable
-from streamfuse.connectors.files.tables.cells import key
+from streamfuse.connectors.files.paths import MAX_LOADED_BYTES, check_loadable, matcher_name
+from streamfuse.connectors.files.tables.headings import key
 
 # A space stands for any run of spaces and tabs. Commas come late, because they are also decimal marks.
 SEPARATORS = "\t;,| "
@@ -23,7 +23,9 @@ PREVIEW_CHARACTERS = 2**24
 # A wider row can only be part of a matrix, and searching it for headings would be slow.
 WIDEST_HEADER = 400
 
-Rows = Sequence[Sequence[str]]
+JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+TextRows = Sequence[Sequence[str]]
 
 
 class Start(NamedTuple):
@@ -32,12 +34,18 @@ class Start(NamedTuple):
     row: int
     names: Sequence[str] = ()
 
+    # What the columns are, where the form has no header to say it.
+    implied: Sequence[str] = ()
+
 
 class Preview(NamedTuple):
     """A file's first lines as trimmed cells, without the empty ones at the end."""
 
-    rows: Rows
+    rows: TextRows
     separator: str
+
+    # The file's, without its extension.
+    name: str
 
 
 Locate = Callable[[Preview], Start | None]
@@ -72,20 +80,20 @@ def first_lines(path: Path) -> tuple[str, ...]:
 def find_table(path: Path, locate: Locate) -> tuple[str, Start] | None:
     """The first separator under which `locate` sees its table."""
     lines = first_lines(path)
-    if re.match(r'\s*(\[\s*)?\{\s*"', "".join(lines)):  # indented JSON would pass for spaced columns
+    if JSON_START.match("".join(lines)):  # indented JSON would pass for spaced columns
         return None
-    for preview in _previews(lines):
+    for preview in _previews(lines, matcher_name(path)):
         if start := locate(preview):
             return preview.separator, start
     return None
 
 
 @lru_cache(maxsize=1)  # every reader asks in turn
-def _previews(lines: tuple[str, ...]) -> list[Preview]:
+def _previews(lines: tuple[str, ...], name: str) -> list[Preview]:
     # In "a, b, c" the spaces separate nothing.
     padded = 2 * sum(bool(re.search(r"[,;|]\s", line)) for line in lines) > sum(map(bool, lines))
     separators = SEPARATORS.rstrip(" ") if padded else SEPARATORS
-    return [Preview([_split(line, separator) for line in lines], separator) for separator in separators]
+    return [Preview([_split(line, separator) for line in lines], separator, name) for separator in separators]
 
 
 def headed(*required: Sequence[str]) -> Locate:
@@ -101,7 +109,7 @@ def headed(*required: Sequence[str]) -> Locate:
     return locate
 
 
-def headless(fits: Callable[[Rows], bool], spaced: bool = True) -> Locate:
+def headless(fits: Callable[[TextRows], bool], spaced: bool = True) -> Locate:
     """Locates rows without a header. Only comments may come before them: any other line could be data."""
 
     def locate(preview: Preview) -> Start | None:
