@@ -14,8 +14,6 @@ ESTIMATES = ("estimated_rank1", "estimated_rank1_interval")
 def summarize(plan: Plan, state: State) -> dict[str, Any]:
     own = state["observers"]
     reports = {rule.name: _report(rule, plan, own[f"rules.{rule.name}"]) for rule in plan.rules}
-    if plan.threshold is None and "system_error" in reports:  # nothing can be rejected
-        reports["system_error"]["rejections"].update(probes=0, possible_matches=0, share=None)
     whole, judged = _segment(plan, state, 0), reports.get("matcher_failure", {}).get("matchers", {})
     for matcher in plan.matchers:
         whole["matchers"][matcher.name] |= {

@@ -61,7 +61,8 @@ class Evidence:
     quarantined: Bools
     winner: Keys  # probes
     winner_score: Floats  # probes: fused
-    rejected: Bools  # probes: the winner fell short of the decision threshold
+    has_threshold: Bools  # probes: a decision threshold was in force
+    rejected: Bools  # probes: the winner fell short of it
 
     @property
     def answered(self) -> Bools:

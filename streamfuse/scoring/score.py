@@ -82,6 +82,7 @@ def score(work: Work, plan: Plan) -> Scored:
         quarantined=quarantined,
         winner=columns.pool.keys[ranking.refs[:, 0]],
         winner_score=ranking.scores[:, 0].copy(),
+        has_threshold=np.full(len(batch), plan.threshold is not None),
         rejected=ranking.scores[:, 0] < plan.thresholds((fields["count"] > 0) & ~out),
         **fields,
     )

@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy import stats
 
-from streamfuse import Scorer, SettingsError, make_batch
+from streamfuse import Scorer, make_batch
 
 
 def changes(batch, size=None, **settings):
@@ -68,14 +67,49 @@ def test_unsure_and_unlabelled_probes_are_no_possible_matches():
     assert states(changes(sure_stream([5] * 300, [None] * 300, [False] * 300))) == []
 
 
-def test_rejections_fire_at_the_binomial_limit_for_the_expected_rate():
-    settings = {"threshold": 100, "rules": {"system_error": {"expected_rejections": 0.1}}}
-    limit = int(stats.binom.isf(1e-7, 200, 0.1)) + 1
-    alerts = changes(sure_stream([50] * 200 + [5] * 100 + [50] * 200), 64, **settings)
-    assert [state for state, _ in states(alerts)] == ["firing", "resolved"]
-    assert (alerts[0].sequence, alerts[0].figures["basis"]) == (199 + limit, "rejections")
-    healthy = np.where(np.random.default_rng(1).random(5000) < 0.1, 5, 50)
-    assert states(changes(sure_stream(healthy), **settings)) == []
+def rejecting(*spells, seed=0):
+    """Sure probes in spells of (share rejected at a threshold of 100, length)."""
+    random = np.random.default_rng(seed)
+    return sure_stream(
+        np.concatenate([np.where(random.random(size) < share, 5, 50) for share, size in spells])
+    )
+
+
+@pytest.mark.parametrize("strangers", [0, 0.3, 0.95, 0.999])
+def test_a_healthy_watchlist_is_silent(strangers):
+    random = np.random.default_rng(0)
+    scores = {name: random.standard_normal((3000, 1000), np.float32) for name in "abcd"}
+    enrolled = np.flatnonzero(random.random(3000) >= strangers)
+    for rows in scores.values():
+        rows[enrolled, enrolled % 1000] += 7
+    scorer = Scorer(threshold=11.85)
+    results = scorer.score(make_batch(range(3000), scores))
+    assert np.mean(results["match"].to_pylist()) == pytest.approx(1 - strangers, abs=0.05)
+    assert not scorer.alerts
+
+
+@pytest.mark.parametrize(
+    ("usual", "then", "within"), [(0, 1, 45), (0.1, 0.6, 150), (0.5, 0.95, 100), (0.95, 1, 800)]
+)
+def test_a_jump_from_the_learned_share_of_rejections_fires_and_resolves(usual, then, within):
+    stream = rejecting((usual, 1500), (then, 1000), (usual, 1000))
+    fired, resolved = (alert for alert in changes(stream, threshold=100) if alert.rule == "system_error")
+    assert (fired.state, fired.figures["basis"], resolved.state) == ("firing", "rejections", "resolved")
+    assert 1400 < fired.figures["onset"] < 1520 < fired.sequence < 1500 + within
+    assert fired.figures["usual"] == pytest.approx(usual, abs=0.03)
+    assert resolved.sequence > 2500
+    assert changes(stream, 97, threshold=100) == changes(stream, threshold=100)
+
+
+@pytest.mark.parametrize(("expected", "fires"), [(0.1, True), (0.95, False), (1, False)])
+def test_an_expected_share_of_rejections_holds_from_the_first_probe(expected, fires):
+    rules = {"system_error": {"expected_rejections": expected}}
+    assert bool(states(changes(rejecting((0.95, 2000)), threshold=100, rules=rules))) == fires
+
+
+def test_the_onset_of_shifted_labels_is_their_first_probe():
+    (fired,) = changes(sure_stream([5] * 300, [0] * 150 + [1] * 150))
+    assert fired.figures["onset"] == 150
 
 
 @pytest.mark.parametrize(("threshold", "expected"), [(None, (0, None)), (0.0, (1, 0.0))])
@@ -84,11 +118,6 @@ def test_without_a_threshold_the_share_of_rejections_is_undefined(threshold, exp
     scorer.score(make_batch(["p"], {"face": [{"ann": 1, "bo": 0}]}))
     window = scorer.summary()["rules"]["system_error"]["rejections"]
     assert (window["probes"], window["share"]) == expected
-
-
-def test_a_window_that_could_never_fire_is_refused():
-    with pytest.raises(SettingsError, match="could never fire"):
-        Scorer(rules={"system_error": {"expected_rejections": 0.99}})
 
 
 def test_late_labels_raise_what_prompt_ones_would_and_corrections_resolve_it():

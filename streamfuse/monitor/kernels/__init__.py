@@ -1,0 +1,1 @@
+"""The compiled parts of the alert rules. They take probes one at a time, so batch size cannot matter."""
