@@ -7,7 +7,7 @@ from streamfuse.plugin import Notice
 from streamfuse.runtime.store import StoreReader
 
 # These mean that answers are wrong, or rest on fewer matchers than they should.
-CRITICAL = ("system_error", "matcher_failure", "matcher_conflict")
+CRITICAL = ("system_error", "matcher_failure", "matcher_conflict", "unanswered_probes")
 PAGE = 1000
 
 Firing = dict[tuple[str, str | None], Notice]

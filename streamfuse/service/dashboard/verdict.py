@@ -15,6 +15,14 @@ QUIET_SECONDS = 60
 TITLES = {
     "system_error": "Sure answers are not matching",
     "matcher_conflict": "The matchers contradict each other",
+    "match_rate": "The match rate has jumped",
+    "unanswered_probes": "Probes are getting no answer",
+}
+CONDITIONS = {
+    "score_drift": "drifting",
+    "matcher_conflict": "in conflict",
+    "matcher_decay": "getting worse",
+    "missing_answers": "missing probes",
 }
 
 
@@ -33,7 +41,7 @@ def condition(notice: Notice) -> str:
     """What an alert says of its matcher, to follow "is"."""
     if notice.rule == "matcher_failure":
         return str(notice.figures.get("cause", "failing"))
-    return {"score_drift": "drifting", "matcher_conflict": "in conflict"}.get(notice.rule, "flagged")
+    return CONDITIONS.get(notice.rule, "flagged")
 
 
 def alert_problem(notice: Notice) -> Problem:
