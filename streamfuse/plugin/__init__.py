@@ -4,7 +4,7 @@ from streamfuse.arrays import Bools, Floats
 from streamfuse.plugin.alert import Alert
 from streamfuse.plugin.ballot import Ballot
 from streamfuse.plugin.evidence import Evidence, Labels, Status
-from streamfuse.plugin.fuser import Fuser
+from streamfuse.plugin.fuser import AdditiveFuser, Fuser
 from streamfuse.plugin.hooks import hookimpl
 from streamfuse.plugin.normalizer import Normalizer
 from streamfuse.plugin.notifier import Notice, Notifier
@@ -15,6 +15,7 @@ from streamfuse.plugin.rule import AlertRule
 from streamfuse.plugin.training import FuserTraining, NormalizerTraining
 
 __all__ = [
+    "AdditiveFuser",
     "Alert",
     "AlertRule",
     "Ballot",

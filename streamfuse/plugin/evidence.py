@@ -63,6 +63,9 @@ class Evidence:
     winner_score: Floats  # probes: fused
     has_threshold: Bools  # probes: a decision threshold was in force
     rejected: Bools  # probes: the winner fell short of it
+    # The winner had that matcher not counted or, if it is in shadow, had it counted. It is `winner` for one
+    # that gave no answer, is in quarantine, or is in shadow and unknown to a trained fuser.
+    other_winner: Keys
 
     @property
     def answered(self) -> Bools:

@@ -1,7 +1,7 @@
 """The base class of fusers."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar, Self, final
 
 import numpy as np
 
@@ -47,3 +47,31 @@ class Fuser(Method):
     def fitted_for(self) -> tuple[str, ...] | None:
         """The matchers that it was trained on, if any. A stream with another one is refused at start."""
         return None
+
+
+class AdditiveFuser(Fuser):
+    """A weighted sum of one term from each matcher that counts.
+
+    Scoring adds up the terms itself, and finds the winner without each matcher from them instead of fusing
+    again. So write `terms`, and leave `fuse` as it is.
+    """
+
+    weighted: ClassVar[bool] = True
+
+    @abstractmethod
+    def terms(self, ballot: Ballot) -> Floats:
+        """Return matchers x probes x candidates finite terms, before weights.
+
+        A matcher's terms must not depend on the other matchers' cells, nor on which of them count. The ballot
+        also holds those in shadow or quarantine, and one in shadow may be new to a trained fuser.
+        """
+
+    @final
+    def contributions(self, ballot: Ballot) -> Floats:
+        """Each matcher's part of each fused score: 0 where it does not count."""
+        return np.where(ballot.counted, ballot.weights * self.terms(ballot), 0.0)
+
+    @final
+    def fuse(self, ballot: Ballot) -> Floats:
+        # Matcher by matcher: np.sum would round differently for each shape of batch.
+        return sum(self.contributions(ballot), np.zeros(ballot.scores.shape[1:]))

@@ -20,7 +20,7 @@ class Normalizer(Method):
     kind: ClassVar[str] = "normalizer"
 
     # The range of the results. A finite lower bound is also what an unlisted candidate gets;
-    # without one it gets the lowest result in its row.
+    # without one it gets the lowest result in its row, less 1 if all are equal.
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     # A promise that, within a row, a higher score never gets a lower result, whatever its candidate.

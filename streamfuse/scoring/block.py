@@ -34,39 +34,54 @@ class Block:
     def size(self) -> int:
         return len(self.union.refs)
 
-    def candidates(self, probes: Ints, extra: Refs) -> Refs:
-        """The shortlists' slots, then `extra` gallery refs with repeats blanked out."""
-        refs = np.concatenate([self.union.refs[probes], extra], axis=1)
+    def select(self, probes: Ints) -> Ints | slice:
+        """An index for these ascending probes that copies nothing if they are all there are."""
+        return slice(None) if len(probes) == self.size else probes
+
+    def candidates(self, probes: Ints, extra: list[Refs]) -> Refs:
+        """The shortlists' slots, then `extra` gallery refs with repeats blanked out, then an empty cell."""
+        slots = self.union.refs[self.select(probes)]
+        if not self.columns.dense:
+            return slots
+        refs = np.concatenate([slots[:, :-1], *extra, slots[:, -1:]], axis=1)
         blank_repeats(refs, np.zeros(self.columns.index.size + 1, np.int32))
         return refs
 
     def scores(self, probes: Ints, candidates: Refs) -> Floats:
         """Matchers x probes x candidates, NaN where unlisted."""
+        at = self.select(probes)
+        if len(self.columns.listed) == len(self.scans):
+            return np.ascontiguousarray(self.union.scores[:, at])
         scores = self.dense_scores(probes, candidates)
         for slots, number in zip(self.union.scores, self.columns.listed, strict=True):
-            scores[number, :, : slots.shape[1]] = slots if len(probes) == self.size else slots[probes]
+            scores[number, :, : slots.shape[1]] = slots[at]
         return scores
 
     def dense_scores(self, probes: Ints, refs: Refs) -> Floats:
         """The same for any refs, with NaN for every matcher that is not dense."""
-        scores = np.full((len(self.scans), *refs.shape), np.nan)
-        for number, (matrix, gallery, reading) in self.columns.dense.items():
-            skip = frozen(self.columns.absent[number])
-            rows = probes + self.span.start
-            gather(frozen(matrix), gallery.column_of_ref, reading, skip, rows, refs, scores[number])
+        scores = np.empty((len(self.scans), *refs.shape))
+        for number in range(len(scores)):
+            if number in self.columns.dense:
+                matrix, gallery, reading = self.columns.dense[number]
+                skip, rows = frozen(self.columns.absent[number]), probes + self.span.start
+                gather(frozen(matrix), gallery.column_of_ref, reading, skip, rows, refs, scores[number])
+            else:
+                scores[number] = np.nan
         return scores
 
     def ids(self, refs: Refs) -> AnyArray:
         return np.asarray(self.columns.pool.take(refs), object).reshape(refs.shape)
 
-    def rows(self, number: int, probes: Ints, top: Callable[[], Floats], ids: Callable[[], AnyArray]) -> Rows:
+    def rows(
+        self, number: int, probes: Ints | slice, top: Callable[[], Floats], ids: Callable[[], AnyArray]
+    ) -> Rows:
         found = self.scans[number]
         return Rows(
             count=found.valid[probes].astype(np.float64),
             mean=found.mean[probes],
             std=found.std[probes],
             low=found.low[probes],
-            high=found.top[probes, 0],
+            high=found.top[probes, 0].copy(),
             top=top,
             ids=ids,
         )
@@ -105,6 +120,7 @@ def _scan_matcher(columns: Columns, number: int, span: slice, union: Union, dept
     if number in columns.dense:
         matrix, gallery, reading = columns.dense[number]
         return scan(matrix[span], gallery.ref_of_column[None], text, reading, depth, skip)
-    listed = list(columns.listed)
-    slots = union.scores[listed.index(number)] if number in listed else np.empty((len(skip), 0))
-    return scan(slots, union.refs, text, Reading(), depth, skip)
+    if number not in columns.listed:
+        return scan(np.empty((len(skip), 0)), union.refs, text, Reading(), depth, skip)
+    own = union.own[list(columns.listed).index(number)]
+    return scan(own.scores, own.refs, text, Reading(), depth, skip)

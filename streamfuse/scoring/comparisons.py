@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from streamfuse.arrays import Bools, Floats, Ints, Refs, frozen
-from streamfuse.plugin import Ballot, Rows
+from streamfuse.plugin import AdditiveFuser, Ballot, Rows
 from streamfuse.plugin.method import fault
 from streamfuse.plugin.rows import best_first
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block, read_blocks, spans_within_budget
 from streamfuse.scoring.columns import admitted, open_columns
-from streamfuse.scoring.kernels.fusion import fill_unlisted
-from streamfuse.scoring.kernels.ids import NO_REF
+from streamfuse.scoring.kernels.additive import add_terms
+from streamfuse.scoring.kernels.order import Candidates, own_order
 from streamfuse.scoring.plan import Plan
 
 
@@ -30,57 +30,142 @@ class Comparisons:
     raw: Floats  # matchers x probes x candidates; distances negated; NaN where unlisted
     quarantined: Bools  # matchers x probes
     whole: bool  # whether every candidate is here
+    earliest: int = 0  # if not, every ref below this is
 
     @cached_property
     def rows(self) -> list[Rows]:
         # Nothing cached here may point back at self: a cycle would keep these large arrays alive.
         ids = cache(partial(self.block.ids, self.refs))
-        tops = []
+        at, tops = self.block.select(self.probes), []
         for raw, found, matcher in zip(self.raw, self.block.scans, self.plan.matchers, strict=True):
             depth = matcher.normalizer.depth
             scanned = depth is not None and depth <= found.top.shape[1]
-            tops.append(
-                partial(_take, found.top, self.probes, depth) if scanned else partial(best_first, raw, depth)
-            )
-        return [self.block.rows(number, self.probes, top, ids) for number, top in enumerate(tops)]
+            tops.append(partial(_take, found.top, at, depth) if scanned else partial(best_first, raw, depth))
+        return [self.block.rows(number, at, top, ids) for number, top in enumerate(tops)]
 
     @cached_property
-    def ballot(self) -> Ballot:
-        plan = self.plan
-        counted = np.stack([rows.count > 0 for rows in self.rows]) & ~self.quarantined[..., None]
-        listed = ~np.isnan(self.raw) & counted
-        if plan.cutoff is not None:
-            listed &= self.raw >= np.stack([_cut(raw, plan.cutoff) for raw in self.raw])
-        scores = np.empty(self.raw.shape)
-        for number, matcher in enumerate(plan.matchers):
-            results = calls.normalized(matcher.normalizer, frozen(self.raw[number]), self.rows[number])
-            fill_unlisted(results, listed[number], float(matcher.normalizer.bounds[0]), scores[number])
-            scores[number, ~counted[number, :, 0]] = 0.0
-        weights = np.array([matcher.weight for matcher in plan.matchers])[:, None, None] * counted
+    def answered(self) -> Bools:
+        """Probes x matchers."""
+        return np.concatenate([rows.count > 0 for rows in self.rows], axis=1)
+
+    @cached_property
+    def counted(self) -> Bools:
+        """Probes x matchers."""
+        shadow = np.array([matcher.shadow for matcher in self.plan.matchers])
+        return np.ascontiguousarray(self.answered & ~self.quarantined.T & ~shadow)
+
+    @cached_property
+    def full_ballot(self) -> Ballot:
+        """The ballot if every matcher that answered were to count."""
+        plan, answered = self.plan, self.answered.T[..., None]
+        listed, scores = np.empty(self.raw.shape, bool), np.empty(self.raw.shape)
+        for number, (matcher, raw) in enumerate(zip(plan.matchers, frozen(self.raw), strict=True)):
+            cut = None if plan.cutoff is None else _cut(raw, plan.cutoff)
+            calls.normalize_into(
+                matcher.normalizer, raw, self.rows[number], cut, listed[number], scores[number]
+            )
+        scores[~answered[..., 0]] = 0.0
         return Ballot(
             plan.names,
             frozen(scores),
             frozen(listed),
-            frozen(counted),
-            frozen(weights),
+            frozen(answered),
+            frozen(self._weights[:, None, None] * answered),
             _ranks=partial(_ranks, plan, self.raw, listed, self.whole),
             _log_survival=partial(_log_survival, plan, self.raw, listed, self.rows),
         )
 
     @cached_property
+    def ballot(self) -> Ballot:
+        return self._ballot_of(self.counted)
+
+    @cached_property
+    def terms(self) -> Floats | None:
+        """Those of an additive fuser, for every matcher that answered."""
+        fuser = self.plan.fuser
+        return calls.terms(fuser, self.full_ballot) if isinstance(fuser, AdditiveFuser) else None
+
+    @cached_property
     def fused(self) -> Floats:
         """Probes x candidates; NaN where no matcher that counts lists the candidate."""
-        listed = np.asarray(self.ballot.listed.any(axis=0))
-        return np.where(listed, calls.fused(self.plan.fuser, self.ballot, listed), np.nan)
+        if self.terms is None:
+            return self._fuse(self.ballot)
+        listed, fused = self.full_ballot.listed, np.empty(self.refs.shape)
+        if (self.counted != self.answered).any():
+            listed = listed & self.counted.T[..., None]
+        known = np.asarray(listed.any(axis=0))
+        add_terms(self.terms, self._weights, self.counted, known, fused)
+        return calls.checked(self.plan.fuser, fused, known, (-np.inf, np.inf))
+
+    def fused_with(self, counted: Bools) -> Floats:
+        """The same if these matchers counted instead."""
+        return self._fuse(self._ballot_of(counted))
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates(
+            self.refs,
+            self.raw,
+            self.full_ballot.listed,
+            np.stack([rows.min[:, 0] for rows in self.rows]),
+            np.stack([rows.max[:, 0] for rows in self.rows]),
+            self._weights,
+            self.block.columns.pool.text,
+            self.earliest,
+        )
+
+    @cached_property
+    def standing(self) -> Floats:
+        """Like `fused`, but in the order of the results: equal only where the id decides.
+
+        It compares candidates of one probe, and means nothing between probes.
+        """
+        levels, listings = np.empty(self.refs.shape), np.empty(self.refs.shape, np.int64)
+        own_order(self.candidates, self.counted, levels, listings)
+        keys = (listings, levels, self.fused)
+        order = np.lexsort(keys, axis=1)
+        rises = np.zeros(order.shape, bool)
+        for key in keys:
+            ordered = np.take_along_axis(key, order, axis=1)
+            rises[:, 1:] |= ordered[:, 1:] != ordered[:, :-1]
+        standing = np.empty(order.shape)
+        np.put_along_axis(standing, order, rises.cumsum(axis=1), axis=1)
+        return np.where(np.isnan(self.fused), np.nan, standing)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.array([matcher.weight for matcher in self.plan.matchers], np.float64)
+
+    def _ballot_of(self, counted: Bools) -> Ballot:
+        full, kept = self.full_ballot, frozen(counted.T[..., None])
+        if (counted == self.answered).all():
+            return full
+        scores = full.scores.copy()
+        scores[~counted.T] = 0.0
+        return Ballot(
+            full.matchers,
+            frozen(scores),
+            frozen(full.listed & kept),
+            kept,
+            frozen(full.weights * kept),
+            _ranks=lambda: np.where(kept, full.ranks, np.nan),
+            _log_survival=lambda: np.where(kept, full.log_survival, 0.0),
+        )
+
+    def _fuse(self, ballot: Ballot) -> Floats:
+        listed = np.asarray(ballot.listed.any(axis=0))
+        if not listed.any():
+            return np.full(listed.shape, np.nan)
+        return np.where(listed, calls.fused(self.plan.fuser, ballot, listed), np.nan)
 
 
 def whole_comparisons(plan: Plan, block: Block, probes: Ints, quarantined: Bools) -> Iterator[Comparisons]:
     """These probes against every candidate, a few at a time. `quarantined` is matchers x block probes."""
-    everyone = np.append(np.arange(block.columns.index.size, dtype=np.int32), np.int32(NO_REF))
+    everyone = np.arange(block.columns.index.size, dtype=np.int32)
     cells = (len(everyone) + block.union.refs.shape[1]) * len(plan.matchers)
     for span in spans_within_budget(np.full(len(probes), cells)):
         some = probes[span]
-        refs = block.candidates(some, np.broadcast_to(everyone, (len(some), len(everyone))))
+        refs = block.candidates(some, [np.broadcast_to(everyone, (len(some), len(everyone)))])
         yield Comparisons(plan, block, some, refs, block.scores(some, refs), quarantined[:, some], whole=True)
 
 
@@ -95,7 +180,7 @@ def all_comparisons(batch: pa.RecordBatch, plan: Plan) -> Iterator[Comparisons]:
         yield from whole_comparisons(plan, block, np.arange(block.size), nobody)
 
 
-def _take(top: Floats, probes: Ints, depth: int | None) -> Floats:
+def _take(top: Floats, probes: Ints | slice, depth: int | None) -> Floats:
     return np.ascontiguousarray(top[probes, :depth])
 
 

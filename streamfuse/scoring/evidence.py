@@ -60,7 +60,7 @@ def mate_scores(block: Block, truth: Keys, truth_refs: Refs) -> Floats:
     """Probes x matchers."""
     probes = np.arange(block.size)
     scores = block.dense_scores(probes, truth_refs[:, None].copy())[:, :, 0].T
-    if block.union.refs.size:
+    if block.columns.listed:
         is_mate = (block.columns.pool.keys[block.union.refs] == truth[:, None]) & (truth[:, None] != 0)
         listed = block.union.scores[:, probes, is_mate.argmax(axis=1)].T
         scores[:, list(block.columns.listed)] = np.where(is_mate.any(axis=1)[:, None], listed, np.nan)
@@ -86,8 +86,7 @@ def _lacks(block: Block, dense: Bools, count: Ints, leaders: Refs) -> Bools:
 
 def _top_wscore(plan: Plan, block: Block, number: int) -> Floats:
     found, wscore = block.scans[number], plan.matchers[number].wscore
-    probes: Ints = np.arange(block.size)
     top = partial(np.ascontiguousarray, found.top[:, : wscore.depth])
-    rows = block.rows(number, probes, top, partial(block.ids, found.top_refs[:, :1]))
+    rows = block.rows(number, slice(None), top, partial(block.ids, found.top_refs[:, :1]))
     leaders = frozen(found.top[:, :1].copy())
     return np.where(found.valid > 0, calls.normalized(wscore, leaders, rows)[:, 0], np.nan)

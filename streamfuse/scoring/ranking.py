@@ -2,7 +2,8 @@
 
 This is Fagin's threshold algorithm. Fuse the candidates near the top of any matcher, together with an
 imaginary one that has each matcher's lowest score among those. With monotonic methods nobody unseen can beat
-the imaginary candidate, so a list whose last entry does is exact. Other probes are fused in full.
+the imaginary candidate, so a list whose last entry does is exact, and so is a winner with a matcher toggled.
+Other probes are fused in full.
 """
 
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block
 from streamfuse.scoring.comparisons import Comparisons, whole_comparisons
 from streamfuse.scoring.kernels.ids import NO_REF
-from streamfuse.scoring.kernels.scan import Reading, scan
+from streamfuse.scoring.kernels.order import find_best
+from streamfuse.scoring.other_winners import other_winners
 from streamfuse.scoring.plan import Plan
 
 # The scan keeps its top list by insertion, which stops paying beyond this.
@@ -27,6 +29,14 @@ class Ranking(NamedTuple):
     winner_raw: Floats  # probes x matchers
     winner_normalized: Floats
     fallback: Bools
+    other_refs: Refs  # probes x matchers: the winner with that matcher toggled
+    other_scores: Floats
+
+    @classmethod
+    def empty(cls, probes: int, plan: Plan) -> "Ranking":
+        places = [np.empty((probes, plan.top), kind) for kind in (np.int32, float)]
+        kinds = (float, float, bool, np.int32, float)
+        return cls(*places, *(np.empty((probes, len(plan.matchers)), kind) for kind in kinds))
 
 
 def pruning_depth(plan: Plan) -> int | None:
@@ -39,62 +49,62 @@ def pruning_depth(plan: Plan) -> int | None:
 
 
 def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
-    by_matcher = (block.size, len(plan.matchers))
-    ranking = Ranking(
-        np.empty((block.size, plan.top), np.int32),
-        np.empty((block.size, plan.top)),
-        np.empty(by_matcher),
-        np.empty(by_matcher),
-        np.empty(by_matcher, bool),
-    )
-    unsure = np.arange(block.size)
+    unsure, tries = np.arange(block.size), []
     if block.columns.dense and (shallow := pruning_depth(plan)):
         # The second try looks as deep as the scan went. It adds the earliest ids, which fill the list
-        # where many candidates tie at a normalizer's floor.
+        # where many candidates have the same raw scores.
         deep = block.scans[0].top.shape[1]
         for depth, earliest in ((shallow, 0), (deep, min(plan.top, block.columns.index.size))):
             if len(unsure):
-                trials = _pruned_trials(plan, block, unsure, quarantined, depth, earliest)
-                _record(trials, ranking)
-                unsure = unsure[~_is_exact(trials, ranking, earliest)]
-    for trials in whole_comparisons(plan, block, unsure, quarantined) if len(unsure) else ():
-        _record(trials, ranking)
+                found, exact = _ranked(_pruned_comparisons(plan, block, unsure, quarantined, depth, earliest))
+                tries.append((unsure, found))
+                unsure = unsure[~exact]
+    if len(unsure):
+        whole = whole_comparisons(plan, block, unsure, quarantined)
+        tries += [(comparisons.probes, _ranked(comparisons)[0]) for comparisons in whole]
+    if len(tries) == 1:
+        return tries[0][1]
+    ranking = Ranking.empty(block.size, plan)
+    for probes, found in tries:
+        for part, own in zip(ranking, found, strict=True):
+            part[probes] = own
     return ranking
 
 
-def _pruned_trials(
+def _pruned_comparisons(
     plan: Plan, block: Block, probes: Ints, quarantined: Bools, depth: int, earliest: int
 ) -> Comparisons:
+    at = block.select(probes)
     extra = [np.broadcast_to(np.arange(earliest, dtype=np.int32), (len(probes), earliest))]
     for number in block.columns.dense:
-        extra.append(block.scans[number].top_refs[probes, :depth])
+        extra.append(block.scans[number].top_refs[at, :depth])
         if plan.matchers[number].normalizer.bounds[0] == -np.inf:
-            # Its lowest result is what an unlisted candidate gets.
-            extra.append(block.scans[number].low_refs[probes, None])
-    imaginary = np.full((len(probes), 1), NO_REF, np.int32)
-    refs = block.candidates(probes, np.concatenate([*extra, imaginary], axis=1))
+            # What an unlisted candidate gets depends on its lowest result.
+            extra.append(block.scans[number].low_refs[at, None])
+    refs = block.candidates(probes, extra)
     raw = block.scores(probes, refs)
     for number in block.columns.dense:
         found = block.scans[number]
-        raw[number, :, -1] = np.where(found.valid[probes] > depth, found.top[probes, depth - 1], np.nan)
-    return Comparisons(plan, block, probes, refs, raw, quarantined[:, probes], whole=False)
+        raw[number, :, -1] = np.where(found.valid[at] > depth, found.top[at, depth - 1], np.nan)
+    return Comparisons(plan, block, probes, refs, raw, quarantined[:, at], whole=False, earliest=earliest)
 
 
-def _is_exact(trials: Comparisons, ranking: Ranking, earliest: int) -> Bools:
-    bound = trials.fused[:, -1]
-    last, last_ref = ranking.scores[trials.probes, -1], ranking.refs[trials.probes, -1]
-    return np.asarray(np.isnan(bound) | (last > bound) | ((last == bound) & (last_ref < earliest)))
-
-
-def _record(trials: Comparisons, ranking: Ranking) -> None:
-    probes, refs, ballot = trials.probes, trials.refs, trials.ballot
-    real = np.where(refs == NO_REF, np.nan, trials.fused)
-    nobody = np.zeros(len(probes), bool)
-    best = scan(real, refs, trials.block.columns.pool.text, Reading(limit=np.inf), trials.plan.top, nobody)
-    ranking.refs[probes], ranking.scores[probes] = best.top_refs, best.top
-
-    winner = (slice(None), np.arange(len(probes)), np.argmax(refs == best.top_refs[:, :1], axis=1))
-    ranking.winner_raw[probes] = np.where(best.valid > 0, trials.raw[winner], np.nan).T
-    ranking.winner_normalized[probes] = np.where(ballot.counted[..., 0], ballot.scores[winner], np.nan).T
-    for number, matcher in enumerate(trials.plan.matchers):
-        ranking.fallback[probes, number] = calls.fallbacks(matcher.normalizer, trials.rows[number])
+def _ranked(comparisons: Comparisons) -> tuple[Ranking, Bools]:
+    """With the probes for which no other candidate could change anything."""
+    plan, refs, counted = comparisons.plan, comparisons.refs, comparisons.counted
+    best = find_best(comparisons.candidates, counted, comparisons.fused, plan.top)
+    others = other_winners(comparisons, best)
+    # An empty place picks the last cell of the row before, whose ref is NO_REF too.
+    starts = np.arange(0, refs.size, refs.shape[1])[:, None]
+    winners = starts + best.cells[:, :1] + np.arange(len(plan.matchers)) * refs.size
+    by_matcher = zip(plan.matchers, comparisons.rows, strict=True)
+    ranking = Ranking(
+        refs=refs.take(starts + best.cells),
+        scores=best.scores,
+        winner_raw=np.where(best.cells[:, :1] == NO_REF, np.nan, comparisons.raw.take(winners)),
+        winner_normalized=np.where(counted, comparisons.full_ballot.scores.take(winners), np.nan),
+        fallback=np.stack([calls.fallbacks(own.normalizer, rows) for own, rows in by_matcher], axis=1),
+        other_refs=refs.take(starts + others.cells),
+        other_scores=others.scores,
+    )
+    return ranking, best.exact & others.exact

@@ -10,6 +10,7 @@ from streamfuse.batch.plain import plain_column, plain_type
 from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.plugin import Evidence, Status
 from streamfuse.scoring.kernels.ids import IdPool
+from streamfuse.scoring.other_winners import other_matches, promotable
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.ranking import Ranking
 
@@ -27,6 +28,12 @@ MATCHER_RESULT = pa.struct(
         ("top_wscore", pa.float64()),
         ("winner_score", pa.float64()),
         ("winner_normalized", pa.float64()),
+        ("winner_without", pa.string()),
+        ("score_without", pa.float64()),
+        ("match_without", pa.bool_()),
+        ("winner_with", pa.string()),
+        ("score_with", pa.float64()),
+        ("match_with", pa.bool_()),
     ]
 )
 
@@ -108,11 +115,37 @@ def _by_matcher(plan: Plan, pool: IdPool, ranking: Ranking, leaders: Refs, evide
             _nullable(evidence.top_wscore),
             _nullable(ranking.winner_raw * signs),
             _nullable(ranking.winner_normalized),
+            *_other_answers(plan, pool, ranking, evidence),
         ],
         fields=list(MATCHER_RESULT),
     )
     size = len(leaders)
     return pa.StructArray.from_arrays([everyone.slice(n * size, size) for n in range(len(signs))], plan.names)
+
+
+def _other_answers(plan: Plan, pool: IdPool, ranking: Ranking, evidence: Evidence) -> list[pa.Array]:
+    """The winner, score and match without each matcher, and then with each that is in shadow."""
+    refs, scores, shadow = ranking.other_refs, ranking.other_scores, evidence.shadow
+    if plan.threshold is None:
+        matches = pa.nulls(refs.size, pa.bool_())
+    else:
+        matches = pa.array(other_matches(plan, evidence, scores).T.ravel())
+    toggled = [pool.take(refs.T), _nullable(scores), matches]
+    if not shadow.any():
+        return [*toggled, *(pa.nulls(refs.size, column.type) for column in toggled)]
+    matched = (evidence.winner != 0) & ~evidence.rejected
+    given = [
+        pool.take(ranking.refs[:, 0]),
+        _nullable(ranking.scores[:, :1]),
+        pa.array(matched, mask=np.full(len(refs), plan.threshold is None)),
+    ]
+    cells = np.arange(refs.size).reshape(len(shadow), -1)
+    without = np.where(shadow[:, None], refs.size + cells[0], cells).ravel()
+    joined = pa.array(cells.ravel(), mask=~promotable(plan).repeat(len(refs)))
+    return [
+        *(pa.concat_arrays(pair).take(without) for pair in zip(toggled, given, strict=True)),
+        *(column.take(joined) for column in toggled),
+    ]
 
 
 def _nullable(by_probe: Floats) -> pa.Array:

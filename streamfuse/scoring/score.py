@@ -84,6 +84,7 @@ def score(work: Work, plan: Plan) -> Scored:
         winner_score=ranking.scores[:, 0].copy(),
         has_threshold=np.full(len(batch), plan.threshold is not None),
         rejected=ranking.scores[:, 0] < plan.thresholds((fields["count"] > 0) & ~out),
+        other_winner=columns.pool.keys[ranking.other_refs],
         **fields,
     )
     return Scored(make_results(batch, plan, probes, columns.pool, ranking, leaders, evidence), evidence)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.analysis.training.methods import fitted
 from streamfuse.arrays import Floats, frozen
-from streamfuse.plugin import Ballot, Fuser, FuserTraining
+from streamfuse.plugin import AdditiveFuser, Ballot, Fuser, FuserTraining
 from streamfuse.scoring import calls
 from streamfuse.scoring.comparisons import mean_ranks
 from streamfuse.testing.checks import (
@@ -123,6 +123,20 @@ def _uses_weights(poll: _Poll, results: Floats) -> None:
         require(not alike(replace(poll, first_weight=4.0).fused(), results), "it ignores ballot.weights.")
 
 
+def _has_separate_terms(poll: _Poll, _: Floats) -> None:
+    if isinstance(poll.fuser, AdditiveFuser):
+        together = poll.ballot()
+        terms = calls.terms(poll.fuser, together)
+        for number in range(len(poll.matchers)):
+            others = np.arange(len(poll.matchers))[:, None, None] != number
+            alone = replace(poll, raw=np.where(others, np.nan, poll.raw)).ballot()
+            wanted = together.counted[number] & together.listed.any(axis=0)
+            require(
+                same_bits(calls.terms(poll.fuser, alone)[number][wanted], terms[number][wanted]),
+                "a matcher's terms depend on the other matchers: subclass Fuser instead.",
+            )
+
+
 def _is_monotonic(poll: _Poll, results: Floats) -> None:
     if not poll.fuser.monotonic:
         return
@@ -156,6 +170,7 @@ _PROPERTIES = {
     "candidate order": _ignores_order,
     "absent matcher": _ignores_the_absent,
     "weighted": _uses_weights,
+    "terms": _has_separate_terms,
     "monotonic": _is_monotonic,
     "round trip": _survives_json,
 }

@@ -48,12 +48,12 @@ def folds(bssr1, matchers, mates=True):
 
 
 def held_out_errors(bssr1, matchers, **settings):
-    """Each half is scored with what was learned on the other. Ties are split evenly."""
+    """Each half is scored with what was learned on the other. What the id decides is split evenly."""
     first, second = folds(bssr1, matchers)
     errors = 0.0
     for training, test in ((first, second), (second, first)):
         for part in TrainingSet([test].__iter__).read(plan_for(training, **settings)):
-            leaders = part.trials.fused == np.nanmax(part.trials.fused, axis=1, keepdims=True)
+            leaders = part.trials.standing == np.nanmax(part.trials.standing, axis=1, keepdims=True)
             errors += (1 - (leaders & part.is_mate).sum(axis=1) / leaders.sum(axis=1)).sum()
     return errors
 

@@ -23,8 +23,10 @@ def test_results_are_those_of_the_plain_definition(normalizer):
             assert [expected[name] for name in result["candidates"]] == pytest.approx(
                 best, rel=1e-7, abs=1e-7
             )
+            ties = definition.own_order(row, weights)
             order = [
-                (-score, name) for score, name in zip(result["scores"], result["candidates"], strict=True)
+                (-score, -ties[name][0], -ties[name][1], name)
+                for score, name in zip(result["scores"], result["candidates"], strict=True)
             ]
             assert order == sorted(set(order)), seed
             leaders = [min(own, key=lambda name, own=own: (-own[name], name), default=None) for own in row]

@@ -64,7 +64,22 @@ def fuse(rows, normalizer, weights):
     for row, weight in zip(rows, weights, strict=True):
         if row:
             normalized = NORMALIZERS[normalizer](row)
-            unlisted = min(normalized.values()) if normalizer == "zscore" else 0.0
+            low, high = min(normalized.values()), max(normalized.values())
+            unlisted = low - (low == high) if normalizer == "zscore" else 0.0
             for candidate in fused:
                 fused[candidate] += weight * normalized.get(candidate, unlisted)
     return fused
+
+
+def own_order(rows, weights):
+    """{candidate: what decides a tie}, with higher better."""
+    order = {}
+    for row, weight in zip(rows, weights, strict=True):
+        low, high = min(row.values(), default=0), max(row.values(), default=0)
+        for candidate, score in row.items():
+            level, listings = order.get(candidate, (0.0, 0))
+            order[candidate] = (
+                level + weight * ((score - low) / (high - low) if high > low else 1),
+                listings + 1,
+            )
+    return order

@@ -12,5 +12,5 @@ class LikelihoodRatio(Product):
 
     name = "lr"
 
-    def logarithms(self, ballot: Ballot) -> Floats:
-        return super().logarithms(ballot) - ballot.log_survival
+    def terms(self, ballot: Ballot) -> Floats:
+        return super().terms(ballot) - ballot.log_survival

@@ -1,11 +1,10 @@
 import numpy as np
 from pydantic import Field
 
-from streamfuse.plugin import Ballot, Floats, Fuser
-from streamfuse_builtin.fusers.sum import weighted_sum
+from streamfuse.plugin import AdditiveFuser, Ballot, Floats
 
 
-class ReciprocalRank(Fuser):
+class ReciprocalRank(AdditiveFuser):
     """Reciprocal rank fusion, which ignores the normalizer.
 
     f = sum(w / (k + rank)), after Cormack, Clarke and Buettcher (2009). Equal scores share their mean rank.
@@ -13,9 +12,8 @@ class ReciprocalRank(Fuser):
     """
 
     name = "rrf"
-    weighted = True
 
     k: float = Field(60, ge=0, description="the higher, the less the first ranks stand out")
 
-    def fuse(self, ballot: Ballot) -> Floats:
-        return weighted_sum(ballot, np.where(ballot.listed, 1 / (self.k + ballot.ranks), 0.0))
+    def terms(self, ballot: Ballot) -> Floats:
+        return np.where(ballot.listed, 1 / (self.k + ballot.ranks), 0.0)

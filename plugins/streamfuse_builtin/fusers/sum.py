@@ -1,10 +1,10 @@
 import numpy as np
 from pydantic import Field
 
-from streamfuse.plugin import Ballot, Floats, Fuser
+from streamfuse.plugin import AdditiveFuser, Ballot, Floats
 
 
-class Sum(Fuser):
+class Sum(AdditiveFuser):
     """The weighted sum of the normalized scores.
 
     f = sum(w * s), equation 7 of Scheirer et al. (2010); with `delta`, of the scores above it only. An
@@ -12,16 +12,15 @@ class Sum(Fuser):
     """
 
     name = "sum"
-    weighted = True
     monotonic = True
 
     # Not below 0, or a score that is left out would beat a negative one that is counted.
     delta: float | None = Field(None, ge=0, description="count only normalized scores above this")
 
-    def fuse(self, ballot: Ballot) -> Floats:
+    def terms(self, ballot: Ballot) -> Floats:
         if self.delta is None:
-            return weighted_sum(ballot, ballot.scores)
-        return weighted_sum(ballot, np.where(ballot.scores > self.delta, ballot.scores, 0.0))
+            return ballot.scores
+        return np.where(ballot.scores > self.delta, ballot.scores, 0.0)
 
 
 def weighted_sum(ballot: Ballot, values: Floats) -> Floats:

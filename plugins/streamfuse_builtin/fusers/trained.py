@@ -36,6 +36,8 @@ class Trained(Fuser):
         names = [name for name in self.matchers or () if name in ballot.matchers]
         places = [ballot.matchers.index(name) for name in names]
         counted = ballot.counted[places, :, 0].T
+        if counted.any() and (counted == counted[0]).all():  # as is usual, and nothing need be copied
+            return self.combine({names[n]: ballot.scores[places[n]] for n in np.flatnonzero(counted[0])})
         results = np.zeros(ballot.scores.shape[1:])
         for pattern in np.unique(counted[counted.any(axis=1)], axis=0):
             probes = (counted == pattern).all(axis=1)

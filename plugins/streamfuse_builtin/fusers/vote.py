@@ -1,11 +1,10 @@
 import numpy as np
 
-from streamfuse.plugin import Ballot, Floats
+from streamfuse.plugin import AdditiveFuser, Ballot, Floats
 from streamfuse_builtin.fusers.decisions import Decisions
-from streamfuse_builtin.fusers.sum import weighted_sum
 
 
-class Vote(Decisions):
+class Vote(Decisions, AdditiveFuser):
     """The weighted number of matchers that accept the candidate.
 
     A matcher accepts its top candidates or, with `delta`, all above that. It never accepts an unlisted one.
@@ -13,7 +12,6 @@ class Vote(Decisions):
     """
 
     name = "vote"
-    weighted = True
 
-    def fuse(self, ballot: Ballot) -> Floats:
-        return weighted_sum(ballot, self.accepted(ballot).astype(np.float64))
+    def terms(self, ballot: Ballot) -> Floats:
+        return self.accepted(ballot).astype(np.float64)

@@ -5,11 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pyarrow as pa
 
 from streamfuse.errors import InputError
 
 _WORD = re.compile(r"\S+")
+
+# Within single precision, with room to step down.
+LARGEST = 1e38
+LEAST_STEP = 1e-9
 
 
 def write_trec(results: Iterable[pa.RecordBatch], path: Path, tag: str = "streamfuse") -> None:
@@ -32,8 +37,19 @@ def _queries(results: Iterable[pa.RecordBatch], tag: str) -> Iterator[str]:
             written.add(probe)
             yield "".join(
                 f"{probe} Q0 {_word(candidate, 'candidate id')} {rank} {score!r} {tag}\n"
-                for rank, (candidate, score) in enumerate(zip(candidates, scores, strict=True), 1)
+                for rank, (candidate, score) in enumerate(zip(candidates, _falling(scores), strict=True), 1)
             )
+
+
+def _falling(scores: list[float]) -> Iterator[float]:
+    """trec_eval ignores ranks and sorts by score, in single precision. So a tie is stepped down."""
+    above = np.float32(np.inf)
+    for given in scores:
+        score = min(max(given, -LARGEST), LARGEST)
+        if np.float32(score) >= above:
+            score = float(np.nextafter(above - np.float32(LEAST_STEP), np.float32(-np.inf)))
+        above = np.float32(score)
+        yield score
 
 
 def _word(text: str, what: str) -> str:

@@ -38,6 +38,7 @@ def gather(
     for probe in range(len(rows)):
         row, wanted, found = matrix[rows[probe]], refs[probe], scores[probe]
         if skip[rows[probe]]:
+            found[:] = np.nan
             continue
         later = min(probe + GATHER_AHEAD, len(rows) - 1)
         later_row = matrix[rows[later]]

@@ -27,10 +27,20 @@ class Entries(NamedTuple):
     skip: Bools
 
 
+class OwnLists(NamedTuple):
+    """One matcher's lists without repeats or failures, padded at the end. No other matcher bears on them."""
+
+    scores: Floats
+    refs: Refs
+
+
 class Union(NamedTuple):
+    """Every probe's last slot is empty."""
+
     refs: Refs  # probes x slots; a candidate that is in a gallery has the gallery's ref
     scores: Floats  # matchers x probes x slots; the best of a repeated candidate; NaN if unlisted
     invalid: Ints  # matchers x probes
+    own: list[OwnLists]
 
 
 def unite(matchers: Sequence[Entries], pool: IdPool, probes: slice) -> Union:
@@ -42,12 +52,18 @@ def unite(matchers: Sequence[Entries], pool: IdPool, probes: slice) -> Union:
         span[:] = first + lists.offsets[probes.start : probes.stop + 1]
         _screen(span, first, frozen(lists.scores), reading, frozen(skip[probes]), pool.text, slots, failures)
     widest = int(np.diff(spans).sum(axis=0).max(initial=0))
-    refs, table = np.empty((size, widest), np.int32), np.empty(SPARSENESS << widest.bit_length(), np.int32)
-    width = _find_slots(spans, pool.text, pool.keys, table, refs, slots) if matchers else 0
+    refs, table = (
+        np.full((size, widest + 1), NO_REF, np.int32),
+        np.empty(SPARSENESS << widest.bit_length(), np.int32),
+    )
+    width = 1 + (_find_slots(spans, pool.text, pool.keys, table, refs, slots) if matchers else 0)
     placed = np.empty((len(matchers), size, width))
+    own = []
     for (lists, first, reading, _), span, matrix in zip(matchers, spans, placed, strict=True):
-        _place(span, first, frozen(lists.scores), reading.sign, slots, matrix)
-    return Union(np.ascontiguousarray(refs[:, :width]), placed, invalid)
+        shape = (size, int(np.diff(span).max(initial=0)))
+        own.append(OwnLists(np.empty(shape), np.empty(shape, np.int32)))
+        _place(span, first, frozen(lists.scores), reading.sign, slots, refs, matrix, own[-1])
+    return Union(np.ascontiguousarray(refs[:, :width]), placed, invalid, own)
 
 
 @kernel
@@ -79,7 +95,7 @@ def _find_slots(spans: Ints, text: Text, keys: Keys, table: Refs, refs: Refs, sl
     mask, widest = np.uint64(len(table) - 1), 0
     for probe in range(len(refs)):
         known, used = refs[probe], 0
-        table[:], known[:] = NO_REF, NO_REF
+        table[:] = NO_REF
         for span in spans:
             for ref in range(np.uint64(span[probe]), np.uint64(span[probe + 1])):
                 if slots[ref] == NO_SLOT:
@@ -108,11 +124,27 @@ def _is_padding(text: Text, ref: int) -> bool:
 
 
 @kernel
-def _place(span: Ints, first: int, scores: Floats, sign: float, slots: Refs, matrix: Floats) -> None:
+def _place(
+    span: Ints,
+    first: int,
+    scores: Floats,
+    sign: float,
+    slots: Refs,
+    refs: Refs,
+    matrix: Floats,
+    own: OwnLists,
+) -> None:
     for probe in range(len(matrix)):
-        row = matrix[probe]
+        row, own_scores, own_refs, used = matrix[probe], own.scores[probe], own.refs[probe], np.uint64(0)
         row[:] = np.nan
         for ref in range(np.uint64(span[probe]), np.uint64(span[probe + 1])):
             slot, score = np.uint32(slots[ref]), sign * scores[ref - np.uint64(first)]
             if slots[ref] != NO_SLOT and not row[slot] >= score:
+                if np.isnan(row[slot]):
+                    own_refs[used] = slot
+                    used += np.uint64(1)
                 row[slot] = score
+        for place in range(used):
+            slot = np.uint32(own_refs[place])
+            own_scores[place], own_refs[place] = row[slot], refs[probe, slot]
+        own_scores[used:] = np.nan
