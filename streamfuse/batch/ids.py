@@ -20,7 +20,7 @@ def id_text(value: Any) -> str | None:
         return None
     if isinstance(value, float | np.floating):
         # Beyond this size, a float may be the rounding of a neighbouring integer.
-        if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+        if abs(float(value)) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
             raise InputError(f"The id {value} has lost digits as a float. Keep ids as integers or text.")
         return str(int(value)) if value == int(value) else str(value)
     if isinstance(value, bytes):

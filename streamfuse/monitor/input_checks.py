@@ -15,10 +15,11 @@ from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import Evidence, State
 from streamfuse.plugin.observer import Axes
 from streamfuse.scoring.block import read_blocks
-from streamfuse.scoring.checks.clues import DEPTH, Clues, find_clues
+from streamfuse.scoring.checks.clues import Clues, find_clues
 from streamfuse.scoring.checks.codes import how_to_settle
 from streamfuse.scoring.checks.direction import how_to_declare
 from streamfuse.scoring.checks.spelling import Mates, as_spelled, never_meet
+from streamfuse.scoring.checks.top import DEPTH
 from streamfuse.scoring.columns import admitted, open_columns
 from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.kernels.spelling import INITIAL, KIND, LENGTH
@@ -32,17 +33,18 @@ Names = tuple[str, ...]
 DECISIVE = 10
 
 # Probes whose ids are kept, to tell later that a gallery holds two spellings on purpose.
-REMEMBERED = 256
+REMEMBERED = 512
 
 # Ids from one gallery share a form sooner or later. If a facet has k values, n ids of each of two matchers
 # avoid each other with a chance below 2^k / 4^n.
 WINDOW, FEWEST_IDS, FEWEST_LEADERS = 64, 10, 32
+FACETS = np.array([[KIND], [LENGTH], [INITIAL]], np.uint64)
 
 
 class InputChecks(Statistic):
     name = "input"
     axes: ClassVar[Mapping[str, Axes]] = dict.fromkeys(
-        ("signed", "coded", "rising", "first_ids", "forms", "listed", "leaders"), ("matcher",)
+        ("signed", "coded", "rising", "first_ids", "forms"), ("matcher",)
     )
 
     def start(self, matchers: Names) -> State:
@@ -53,8 +55,8 @@ class InputChecks(Statistic):
             "rising": np.zeros(size, np.int64),  # that lead
             "remembered": 0,
             "first_ids": np.zeros((size, REMEMBERED, DEPTH), np.uint32),
-            # Of the latest probes, oldest first.
-            **{name: np.zeros((size, WINDOW - 1), np.uint64) for name in ("forms", "listed", "leaders")},
+            # The forms, the number of ids and the leader of each of the latest probes, oldest first.
+            "forms": np.zeros((size, 3, WINDOW - 1), np.uint64),
             "labelled": 0,
             "found_themselves": 0,
             "warned": False,
@@ -138,28 +140,21 @@ def _check_spelling(clues: Clues, size: int, state: State) -> None:
 
 def _check_forms(matchers: Names, clues: Clues, size: int, state: State) -> None:
     """Short lists may miss each other for long, so ids never meet only if they do not even look alike."""
-    news = {name: np.zeros((size, len(matchers)), np.uint64) for name in ("forms", "listed", "leaders")}
-    if "forms" in clues:
-        news = {"forms": clues["forms"], "listed": clues["listed"], "leaders": clues["keys"][:, :, 0]}
-    recent = {
-        name: np.concatenate([state[name], new.T], axis=1, dtype=np.uint64, casting="unsafe")
-        for name, new in news.items()
-    }
-    state |= {name: values[:, size:].copy() for name, values in recent.items()}
-    if "forms" not in clues:
-        return
-    forms, width = recent["forms"], 1
+    new = clues["forms"] if "forms" in clues else np.zeros((size, len(matchers), 3), np.uint64)
+    recent = np.concatenate([state["forms"], new.transpose(1, 2, 0)], axis=2)
+    state["forms"] = recent[:, :, size:].copy()
+    forms, listed, leaders = recent.transpose(1, 0, 2)
+    width = 1
     while width < WINDOW:
         forms, width = forms[:, width:] | forms[:, :-width], 2 * width
-    shared = np.bitwise_and.reduce(np.where(forms == 0, ~forms, forms))
-    facets = np.array([KIND, LENGTH, INITIAL], np.uint64)[:, None]
-    for facet, probe in np.argwhere(shared & facets == 0):
+    apart = np.bitwise_and.reduce(np.where(forms, forms, ~forms)) & FACETS == 0
+    for facet, probe in np.argwhere(apart) if apart.any() else ():
         window = slice(probe, probe + WINDOW)
-        if facets[facet] == KIND:
-            enough = recent["listed"][:, window].sum(axis=1) >= FEWEST_IDS
+        if FACETS[facet] == KIND:
+            enough = listed[:, window].sum(axis=1) >= FEWEST_IDS
         else:
-            enough = (np.diff(np.sort(recent["leaders"][:, window])) != 0).sum(axis=1) >= FEWEST_LEADERS
-        for one, other in _apart(forms[:, probe] & facets[facet], enough & (clues["forms"][probe] != 0)):
+            enough = (np.diff(np.sort(leaders[:, window])) != 0).sum(axis=1) >= FEWEST_LEADERS
+        for one, other in _apart(forms[:, probe] & FACETS[facet], enough & (new[probe, :, 0] != 0)):
             examples = clues["leaders"][int(probe)].as_py()
             raise never_meet(matchers[one], examples[one], matchers[other], examples[other])
 

@@ -53,10 +53,11 @@ class Columns:
         """With NaN for one matcher's failure codes in these probes. The input is not written to."""
         distance = self.reading(number).sign < 0
         if number in self.dense:
-            matrix = self.dense[number].matrix.copy()
-            rows = matrix[probes]
-            self.dropped[number, probes] = drop_codes(rows, distance)
-            matrix[probes] = rows
+            matrix, first = self.dense[number].matrix.copy(), probes[0]
+            # The rows in between end in no code, and so stay as they are.
+            self.dropped[number, probes] = drop_codes(matrix[first : probes[-1] + 1], distance)[
+                probes - first
+            ]
             return replace(self, dense=self.dense | {number: self.dense[number]._replace(matrix=matrix)})
         lists = self.listed[number].lists
         starts, ends = lists.offsets[probes, None], lists.offsets[probes + 1, None]

@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-BENCHMARKS = ["scoring", "scaling", "startup", "memory", "workers", "service", "soak", "failover", "analysis"]
+BENCHMARKS = [
+    "scoring",
+    "checks",
+    "scaling",
+    "startup",
+    "memory",
+    "workers",
+    "service",
+    "soak",
+    "failover",
+    "analysis",
+]
 
 for name in sys.argv[1:] or BENCHMARKS:
     print(f"## {name}\n", flush=True)
