@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from streamfuse.arrays import AnyArray, Bools, Keys
+from streamfuse.arrays import AnyArray, Bools, Ints, Keys
 from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError
 from streamfuse.monitor.statistics import Statistic
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 Names = tuple[str, ...]
 
-# The lead of lists that rise as distances do, or of those that do not, which settles the direction.
+# The lead of the probes that look like distances, or of those that do not, which settles a direction.
 DECISIVE = 10
 
 # Probes whose ids are kept, to tell later that a gallery holds two spellings on purpose.
@@ -44,7 +44,7 @@ FACETS = np.array([[KIND], [LENGTH], [INITIAL]], np.uint64)
 class InputChecks(Statistic):
     name = "input"
     axes: ClassVar[Mapping[str, Axes]] = dict.fromkeys(
-        ("signed", "coded", "rising", "first_ids", "forms"), ("matcher",)
+        ("signed", "coded", "rising", "mates_last", "first_ids", "forms"), ("matcher",)
     )
 
     def start(self, matchers: Names) -> State:
@@ -52,7 +52,8 @@ class InputChecks(Statistic):
         return {
             "signed": np.zeros(size, np.int64),  # probes with a real negative distance
             "coded": np.zeros(size, np.int64),  # probes with a negative distance that was taken for a code
-            "rising": np.zeros(size, np.int64),  # that lead
+            "rising": np.zeros(size, np.int64),
+            "mates_last": np.zeros(size, np.int64),
             "remembered": 0,
             "first_ids": np.zeros((size, REMEMBERED, DEPTH), np.uint32),
             # The forms, the number of ids and the leader of each of the latest probes, oldest first.
@@ -63,7 +64,7 @@ class InputChecks(Statistic):
         }
 
     def observe(self, evidence: Evidence, state: State) -> None:
-        check_clues(evidence.matchers, evidence.clues, len(evidence.sequence), state)
+        check_clues(evidence.matchers, evidence.clues, len(evidence.sequence), state, ~evidence.shadow)
 
 
 def checked(
@@ -81,11 +82,13 @@ def checked(
         yield batch
 
 
-def check_clues(matchers: Names, clues: Clues, size: int, state: State) -> None:
+def check_clues(
+    matchers: Names, clues: Clues, size: int, state: State, together: Bools | None = None
+) -> None:
+    """A stream can quarantine a reversed matcher, so there labels refuse only if all `together` are."""
     if "signed" in clues:
         _check_negative_distances(matchers, clues, state)
-    if "rising" in clues:
-        _check_order(matchers, clues["rising"], state)
+    _check_direction(matchers, clues, state, together)
     _check_spelling(clues, size, state)
     if "forms" in clues or state["forms"].any():
         _check_forms(matchers, clues, size, state)
@@ -112,16 +115,28 @@ def _check_negative_distances(matchers: Names, clues: Clues, state: State) -> No
     state["signed"], state["coded"] = signed[-1], coded[-1]
 
 
-def _check_order(matchers: Names, rising: AnyArray, state: State) -> None:
-    for number in np.flatnonzero(state["rising"] > -DECISIVE):
-        leads = state["rising"][number] + rising[:, number].cumsum()
-        settled = leads[np.abs(leads) >= DECISIVE]
-        state["rising"][number] = settled[0] if len(settled) else leads[-1]
-        if state["rising"][number] > 0 and len(settled):
+def _check_direction(matchers: Names, clues: Clues, state: State, together: Bools | None) -> None:
+    if "rising" in clues:
+        for number in np.flatnonzero(_decide(state["rising"], clues["rising"])):
             raise InputError(
                 f"The lists of {matchers[number]!r} run from their lowest score to their highest, as "
                 f"distances do. {how_to_declare(matchers[number])}"
             )
+    if "mates_last" in clues:
+        earlier, turned = state["mates_last"] >= DECISIVE, _decide(state["mates_last"], clues["mates_last"])
+        for number in np.flatnonzero(turned & ~earlier) if together is None or turned[together].all() else ():
+            raise InputError(
+                f"{matchers[number]!r} gives most mates its lowest score. {how_to_declare(matchers[number])}"
+            )
+
+
+def _decide(leads: Ints, votes: AnyArray) -> Bools:
+    """Adds to each matcher's lead until it is decisive either way. Returns where the votes for won."""
+    for number in np.flatnonzero(np.abs(leads) < DECISIVE):
+        running = leads[number] + votes[:, number].cumsum()
+        decisive = running[np.abs(running) >= DECISIVE]
+        leads[number] = decisive[0] if len(decisive) else running[-1]
+    return leads >= DECISIVE
 
 
 def _check_spelling(clues: Clues, size: int, state: State) -> None:

@@ -34,7 +34,7 @@ def find_clues(
     """`scans` has each block's. `mates` replaces the truth column, where a probe can have several."""
     top = Top(plan, columns, scans, probes, mates)
     _check_ceilings(top)
-    clues = {**_distances(top), **_rising(top), **_own_ids(top)}
+    clues = {**_distances(top), **_rising(top), **_mates_last(top), **_own_ids(top)}
     if plan.ids != "different" and columns.listed:
         leaders = pa.FixedSizeListArray.from_arrays(columns.pool.take(top.leaders), len(plan.matchers))
         # One array, since the monitor keeps and shifts the three together.
@@ -108,15 +108,27 @@ def _rising(top: Top) -> Clues:
     return {"rising": rising}
 
 
+def _mates_last(top: Top) -> Clues:
+    """For labelled probes and matchers without a direction: 1 where a mate has the lowest score, else -1."""
+    (rows, _), assumed = top.labels, [not (own.declared or own.shadow) for own in top.plan.matchers]
+    if not (len(rows) and any(assumed)):
+        return {}
+    mates_last = np.zeros(top.count.shape, np.int8)
+    mates_last[rows] = -1
+    label, number = np.nonzero(top.columns.pool.keys[top.last[rows]] == top.label_keys[:, None])
+    mates_last[rows[label], number] = 1
+    return {"mates_last": mates_last * ((top.count >= 4) & (top.worst < top.best) & assumed)}
+
+
 def _own_ids(top: Top) -> Clues:
     """1 where a matcher leads with the id of a probe whose mate is someone else, and -1 where none does."""
-    rows, labels = top.labels
+    rows, _ = top.labels
     if not len(rows) or top.plan.exclude_self:
         return {}
     own = id_keys(top.probes["probe_id"])
     found = (top.columns.pool.keys[top.leaders.T] == own).any(axis=0)
     if found.any():
-        found[rows[id_keys(labels) == own[rows]]] = False
+        found[rows[top.label_keys == own[rows]]] = False
     itself = np.zeros(top.size, np.int8)
     itself[rows] = 2 * found[rows] - 1
     return {"itself": itself}

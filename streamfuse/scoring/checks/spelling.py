@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.arrays import Ints, Keys, Refs, frozen
+from streamfuse.arrays import Bools, Ints, Keys, Refs, frozen
 from streamfuse.batch import views
 from streamfuse.batch.gallery import gallery_metadata, gallery_text, parse_gallery
 from streamfuse.batch.ids import plain_spelling
@@ -87,6 +87,13 @@ def by_loose_key(index: GalleryIndex) -> tuple[Keys, Ints]:
     return keys[refs], refs
 
 
+def alike_in(index: GalleryIndex, loose: Keys) -> Ints:
+    """The refs of the galleries' ids that have one of these loose keys."""
+    known, refs = by_loose_key(index)
+    starts, stops = known.searchsorted(loose), known.searchsorted(loose, "right")
+    return np.concatenate([refs[:0], *(refs[starts[n] : stops[n]] for n in np.flatnonzero(stops > starts))])
+
+
 @lru_cache(maxsize=4)
 def check_galleries(index: GalleryIndex, matchers: tuple[str, ...]) -> None:
     """Dense matchers show all of their ids at once, so one look settles whether they fit together."""
@@ -130,6 +137,30 @@ def in_plain_spelling(batch: pa.RecordBatch) -> pa.RecordBatch:
             field = field.with_metadata({**(field.metadata or {}), **gallery})
         batch = batch.set_column(place, field.with_type(column.type), column)
     return batch
+
+
+def in_any_spelling(index: GalleryIndex, ids: pa.Array) -> Bools:
+    """Which of these ids a gallery holds, spelled this way or another."""
+    found = index.pool.find(ids) >= 0
+    if len(others := np.flatnonzero(~found)):
+        alike = alike_in(index, loose_keys(ids.take(others)))
+        found[others] = pc.is_in(plain_spelling(ids.take(others)), plain_spelling(index.pool.ids.take(alike)))
+    return found
+
+
+def check_late_labels(results: pa.RecordBatch, truth: pa.Array, ids: str | None) -> pa.Array:
+    """The labels of these results, as they are to be stored. Only the winner is left to compare with."""
+    if ids == "same":
+        return plain_spelling(truth)
+    if ids is None:
+        winners = pc.list_element(pc.list_slice(results["candidates"], 0, 1, return_fixed_size_list=True), 0)
+        alike = pc.and_(
+            pc.not_equal(winners, truth), pc.equal(plain_spelling(winners), plain_spelling(truth))
+        )
+        for row in pc.indices_nonzero(alike).to_pylist():
+            if (label := truth[row].as_py()) not in results["candidates"][row].as_py():
+                raise Twins(winners[row].as_py(), "the matchers", label, LABELS).refusal()
+    return truth
 
 
 def as_spelled(mates: Mates | None, ids: str | None) -> Mates | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamfuse.arrays import Array, Floats, Ints, Keys, Refs
 from streamfuse.scoring.checks.spelling import Mates, summarized
 from streamfuse.scoring.columns import Columns
-from streamfuse.scoring.kernels.ids import NO_REF
+from streamfuse.scoring.kernels.ids import NO_REF, id_keys
 from streamfuse.scoring.kernels.scan import Scan
 from streamfuse.scoring.plan import Plan
 
@@ -56,6 +56,10 @@ class Top:
         return self._table([scan.top_refs[:, 0] for own in self._by_matcher for scan in own])
 
     @cached_property
+    def last(self) -> Refs:
+        return self._table([scan.low_refs for own in self._by_matcher for scan in own])
+
+    @cached_property
     def refs(self) -> Refs:
         """Probes x matchers x DEPTH, of the active matchers."""
         refs = np.full((self.size, len(self._by_matcher), DEPTH), NO_REF, np.int32)
@@ -85,6 +89,10 @@ class Top:
         own = [self._mates.get(probe, ()) for probe in self.probes["probe_id"].to_pylist()]
         ids = pa.array([mate for some in own for mate in some], pa.string())
         return np.repeat(np.arange(len(own)), list(map(len, own))), ids
+
+    @cached_property
+    def label_keys(self) -> Keys:
+        return id_keys(self.labels[1])
 
     def _table(self, pieces: list[Array]) -> Array:
         return cast(Array, np.concatenate(pieces).reshape(len(self._by_matcher), self.size).T)

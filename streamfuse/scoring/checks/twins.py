@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamfuse.arrays import Bools, Ints, Keys, frozen
-from streamfuse.scoring.checks.spelling import LABELS, Twins, by_loose_key, loose_keys, twins_among
+from streamfuse.scoring.checks.spelling import LABELS, Twins, alike_in, by_loose_key, loose_keys, twins_among
 from streamfuse.scoring.checks.top import Top
 from streamfuse.scoring.gallery_index import GalleryIndex
 from streamfuse.scoring.kernels.ids import id_keys
@@ -42,10 +42,7 @@ def twins_of(top: Top, probe: int) -> list[Twins]:
             sources[repr(top.plan.names[number])] = set(ids.to_pylist()) - {""}
     sources[LABELS] = set(labels[slice(*rows.searchsorted([probe, probe + 1]))].to_pylist())
     if columns.index.size:
-        wanted = loose_keys(pa.array(set.union(*sources.values()), pa.string()))
-        known, refs = by_loose_key(columns.index)
-        ends = zip(known.searchsorted(wanted), known.searchsorted(wanted, "right"), strict=True)
-        alike = np.concatenate([refs[start:stop] for start, stop in ends])
+        alike = alike_in(columns.index, loose_keys(pa.array(set.union(*sources.values()), pa.string())))
         galleries = {
             repr(top.plan.names[number]): columns.pool.ids.take(
                 alike[dense.gallery.column_of_ref[alike] >= 0]

@@ -16,6 +16,7 @@ from streamfuse.batch.views import shortlists
 from streamfuse.connectors.files.chunks import FileChunk
 from streamfuse.connectors.files.paths import identity
 from streamfuse.errors import ConflictError, InputError
+from streamfuse.scoring.checks.spelling import in_any_spelling
 from streamfuse.scoring.gallery_index import index_of
 
 SAME_ID = "same-id"
@@ -56,7 +57,8 @@ class SameId:
 def _in_gallery(ids: pa.Array, schema: pa.Schema) -> Bools:
     if not any(map(is_dense, schema.types)):
         return np.zeros(len(ids), bool)
-    return index_of(schema).pool.find(ids) >= 0
+    # Another spelling is for the input checks to refuse or to join. It must not pass for a stranger.
+    return in_any_spelling(index_of(schema), ids)
 
 
 @dataclass(frozen=True)
