@@ -1,4 +1,4 @@
-# Scrapes one stream. For more, add an entry to static_configs for each, under its own stream label.
+# Scrapes one stream. For more, add an entry to static_configs for each.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -18,6 +18,3 @@ scrape_configs:
       credentials_file: /run/secrets/streamfuse_token
     static_configs:
       - targets: ["streamfuse:8000"]
-        labels:
-          # The same as the alertmanager notifier's stream option, so that one fault pages once.
-          stream: streamfuse

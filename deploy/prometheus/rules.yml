@@ -46,7 +46,7 @@ groups:
           summary: "{{ $labels.matcher }} fails or is late on {{ $value | humanizePercentage }} of probes."
 
       - alert: StreamfuseRefusing
-        expr: rate(streamfuse_requests_refused_total{code=~"400|413|422|429|5.."}[2m]) > 0
+        expr: rate(streamfuse_requests_refused_total{code=~"400|409|413|422|429|5.."}[2m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

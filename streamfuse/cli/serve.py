@@ -61,6 +61,14 @@ def serve(
     scoring: ScoringOptions,
     workers: Workers = 2,
     address: Address = None,
+    name: Annotated[
+        str | None,
+        Option(
+            "--name",
+            metavar="NAME",
+            help="The stream's name in alerts. Default: the stored one, or a new one.",
+        ),
+    ] = None,
     notify: Annotated[
         list[str] | None,
         Option(metavar=METHOD, help="Where alerts go, such as webhook:url=URL. Repeatable."),
@@ -109,7 +117,7 @@ def serve(
     from streamfuse.service.server import check_access, serving
     from streamfuse.service.warming import warm_up
 
-    plan, access = scoring.plan([name.strip() for name in matchers.split(",")]), network.access()
+    plan, access = scoring.plan([each.strip() for each in matchers.split(",")]), network.access()
     notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]
     check_access(access)
     limits = Limits(deadline=deadline, pending_probes=max_pending, request_bytes=max_request_mib * 2**20)
@@ -118,6 +126,7 @@ def serve(
             out,
             plan,
             scoring.registry.origins,
+            name=name,
             horizon=horizon,
             flush_seconds=flush_seconds,
             retention_seconds=retention_days and retention_days * 86_400,
@@ -133,7 +142,7 @@ def serve(
             return
         server = stack.enter_context(serving(engine, store, limits, access, [show_alerts], notifiers))
         last.push(partial(_leave_if_lingering, server))
-        print(f"HTTP: {server.http}\nFlight: {server.flight}")
+        print(f"Stream: {store.name}\nHTTP: {server.http}\nFlight: {server.flight}")
         print(f"Ready at probe {store.state['probes']:,}.", flush=True)
         while not signals and not server.service.failed:
             time.sleep(0.05)

@@ -17,6 +17,7 @@ class Notice(Alert):
     id: int
     time: datetime
     severity: Literal["critical", "warning"]
+    stream: str = "streamfuse"  # the stream's stored name
 
 
 class Notifier(Method):

@@ -73,7 +73,7 @@ class Conveyor:
     def commit(self, steps: Sequence[Step], labels: Mapping[int, str | None] | None = None) -> None:
         """If this fails, the stream goes back to its last commit and all that was under way is refused."""
         try:
-            self._store.commit(steps, labels)
+            self._store.commit(steps, labels, self._requests.digests)
         except StorageError as error:
             if not self.storage_error:
                 log.error("%s New work is refused until there is room.", error)
@@ -103,7 +103,6 @@ class Conveyor:
             load = self._again.popleft() if self._again else _next_load(self._requests.ready)
             try:
                 batches = [piece.batch for piece in load]
-                self._store.admit(batches[0].schema)  # a join can bring together columns that clash
                 self.pipeline.submit(batches[0] if len(load) == 1 else pa.concat_batches(batches))
             except Exception as error:
                 self._split_or_refuse(load, error)

@@ -12,6 +12,7 @@ REQUEST_OVERHEAD = 16 * 2**10
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     deadline: float  # seconds that a probe waits for its other matchers
+    shadow_wait: float = 0.0  # seconds that it then waits for shadow matchers
     pending_probes: int  # accepted but not yet answered, for each matcher
     request_bytes: int
 

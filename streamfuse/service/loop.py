@@ -13,6 +13,7 @@ from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.pipeline import Step
 from streamfuse.runtime.store import Store
 from streamfuse.service.conveyor import Conveyor
+from streamfuse.service.limits import Limits
 from streamfuse.service.pending import PendingRequests, Request
 from streamfuse.service.refusals import RETRY_SECONDS, UnavailableError, log, log_failure
 
@@ -36,10 +37,11 @@ class Command:
 
 class Loop:
     def __init__(
-        self, engine: Engine, store: Store, deadline: float, committed: Callable[[Sequence[Step]], None]
+        self, engine: Engine, store: Store, limits: Limits, committed: Callable[[Sequence[Step]], None]
     ) -> None:
         self._store = store
-        self._requests = PendingRequests(store, deadline)
+        self._requests = PendingRequests(store, limits)
+        self._requests.expect(store.plan.names, (), time.monotonic())
         self._conveyor = Conveyor(engine, store, self._requests, committed)
         self._arrival = threading.Condition()
         self._inbox: list[tuple[Request | Command, float]] = []

@@ -1,25 +1,33 @@
-"""Who waits for which probe. Only the scoring thread uses it."""
+"""The requests that wait for answers, and the probes that they wait for. Only the scoring thread uses it."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from streamfuse.runtime.join import Join, Joined, Submission
+from streamfuse.errors import InputError, StorageError, StreamfuseError
+from streamfuse.runtime.join.buffer import Join, Joined
+from streamfuse.runtime.join.conflicts import check_pending, check_stored
+from streamfuse.runtime.join.submission import Digests, Source, Submission
 from streamfuse.runtime.store import Store
+from streamfuse.runtime.store.parts import widened
+from streamfuse.scoring.results import passed_through
+from streamfuse.service.limits import Limits
 
 
 @dataclass(eq=False)
 class Request:
     """`done` gives the results if they came in one batch, or else None: see `sequences`."""
 
-    part: Submission
+    submission: Submission
     done: "Future[pa.RecordBatch | None]"
-    sequences: dict[str, int] = field(default_factory=dict)
-    repeats: list[int] = field(default_factory=list)  # rows whose scores were not needed
-    awaited: int = 0
+    sequences: dict[str, int] = field(default_factory=dict)  # lacks probes that no active matcher sent
+    awaited: int = 0  # probes
+    resends: int = 0  # rows
+    late: list[str] = field(default_factory=list)  # a matcher's name for each time that it came too late
 
 
 @dataclass(frozen=True)
@@ -32,80 +40,164 @@ class ReadyBatch:
 
 
 class PendingRequests:
-    def __init__(self, store: Store, deadline: float) -> None:
-        self._store = store
-        self._join = Join(store.plan.names, deadline)
-        self._released: set[str] = set()  # left the join, or went round it, and not yet committed
-        self._waiters: dict[str, list[Request]] = {}
-        self._joining: set[str] = set()
+    """A probe is pending from its first request until `answer` or `refuse`. In between, it passes `ready`."""
+
+    def __init__(self, store: Store, limits: Limits) -> None:
         self.ready: deque[ReadyBatch] = deque()
+        self._store = store
+        self._join = Join(limits.deadline, limits.shadow_wait)
+        self._sources: dict[str, list[Source]] = {}
+        self._requests: dict[Submission, Request] = {}
+        self._late: dict[str, Digests] = {}  # of stored probes, and not yet stored themselves
+        self._columns = store.schema  # of the results, once the pending probes are among them
 
     def __len__(self) -> int:
-        return len(self._released) + len(self._joining)
+        return len(self._sources)
 
     def __contains__(self, probe_id: str) -> bool:
-        return probe_id in self._released or probe_id in self._joining
+        return probe_id in self._sources
 
     @property
     def next_due(self) -> float | None:
         return self._join.next_due
 
+    def expect(self, active: Collection[str], shadow: Collection[str], now: float) -> None:
+        """Call it at the start, and whenever the matchers or their modes change."""
+        self._release(self._join.expect(active, shadow, now))
+
     def add(self, request: Request, now: float, closed: Exception | None) -> None:
         """While `closed`, a request is refused with it if it has a probe that is new."""
-        self.expire(now)
-        part = request.part
-        ids = set(part.ids)
-        request.sequences = self._store.sequences(part.ids)
-        awaited = ids - request.sequences.keys()
-        new = awaited - self._released - self._joining
-        if new and closed:
-            request.done.set_exception(type(closed)(*closed.args))
-        elif not awaited:
-            request.repeats = list(range(len(part.ids)))
-            request.done.set_result(None)
-        elif len(new) == len(part.ids) == part.given.count(self._join.everyone):
-            self._released |= ids
-            self.ready.append(ReadyBatch(part.batch, part.ids, request))
+        self._release(self._join.expire(now))
+        if self._join.active.isdisjoint(request.submission.matchers):
+            # What a shadow producer says about a probe must neither change an answer nor get another refused.
+            request.submission = request.submission.without_details()
+        submission = request.submission
+        try:
+            stored = self._store.recent(submission.ids)
+            for probe_id in self._late.keys() & stored.keys():
+                (stored[probe_id][1] or {}).update(self._late[probe_id])
+            awaited = set(submission.ids) - stored.keys()
+            new = awaited - self._sources.keys()
+            if new and closed:
+                raise type(closed)(*closed.args)
+            columns = self._with_columns(submission.batch, submission.matchers)
+            check_stored(submission, stored, self._store)
+            check_pending(submission, self._sources)
+        except StreamfuseError as error:
+            request.done.set_exception(error)
+            return
+        request.sequences = {probe_id: sequence for probe_id, (sequence, _) in stored.items()}
+        request.awaited = len(awaited)
+        if awaited:
+            self._columns, self._requests[submission] = columns, request
+        if submission.ids and len(new) == len(submission.ids) and self._is_complete(submission):
+            self._sources.update(
+                (probe_id, [(submission, row)]) for row, probe_id in enumerate(submission.ids)
+            )
+            self.ready.append(ReadyBatch(submission.batch, submission.ids, request))
         else:
-            self._joining |= new
-            request.awaited = len(awaited)
-            for probe_id in awaited:
-                self._waiters.setdefault(probe_id, []).append(request)
-            rows: list[int] = []
-            for row, probe_id in enumerate(part.ids):
-                (rows if probe_id in self._joining else request.repeats).append(row)
-            complete, repeats = self._join.add(part, rows, now)
-            request.repeats += repeats
-            self._release(complete)
+            self._release(self._join.add(submission, self._record(request, stored, new), now))
+        if not awaited:
+            request.done.set_result(None)
 
     def expire(self, now: float) -> None:
+        """Call it after each run of `add`, and at `next_due`."""
         self._release(self._join.expire(now))
+        late, self._late = self._late, {}
+        if late:
+            with suppress(StorageError):  # stored answers are still given from a full disk
+                self._store.add_digests(late)
 
-    def answer(self, batch: ReadyBatch, results: pa.RecordBatch) -> None:
+    def digests(self, probe_id: str) -> Digests:
+        """Of all that was accepted for a pending probe. They are committed with its result."""
+        known: Digests = {}
+        for submission, row in self._sources.get(probe_id, ()):
+            known = submission.digests[row] | known
+        return known
+
+    def answer(self, ready: ReadyBatch, results: pa.RecordBatch) -> None:
         """Call it once these results are committed."""
-        self._released.difference_update(batch.ids)
-        if batch.owner:
-            batch.owner.done.set_result(results)
-        if self._waiters:
-            for sequence, probe_id in enumerate(batch.ids, results["sequence"][0].as_py()):
-                for request in self._waiters.pop(probe_id, ()):
+        if ready.owner and self._requests.pop(ready.owner.submission, None):
+            ready.owner.done.set_result(results)
+        for sequence, probe_id in enumerate(ready.ids, results["sequence"][0].as_py()):
+            self._settle(probe_id, sequence)
+
+    def refuse(self, batches: Sequence[ReadyBatch], error: Exception) -> None:
+        """These probes are forgotten, with all that their requests still have in the join."""
+        self._refuse([probe_id for ready in batches for probe_id in ready.ids], error)
+
+    def _with_columns(self, batch: pa.RecordBatch, matchers: Iterable[str]) -> pa.Schema:
+        columns = self._columns if self._sources else self._store.schema
+        return widened(columns, passed_through(batch.schema, tuple(matchers)).values())
+
+    def _is_complete(self, submission: Submission) -> bool:
+        """Whether it can be scored as it is, without a copy."""
+        matchers = set(submission.matchers)
+        uniform = all(len(row) == len(matchers) for row in submission.digests)
+        return uniform and self._join.awaited <= matchers <= self._join.wanted
+
+    def _record(
+        self, request: Request, stored: dict[str, tuple[int, Digests | None]], new: set[str]
+    ) -> list[int]:
+        """Note each row as a resend, as late or as needed. Gives those that go to the join."""
+        submission, joining = request.submission, []
+        for row, (probe_id, given) in enumerate(zip(submission.ids, submission.digests, strict=True)):
+            known = stored[probe_id][1] if probe_id in stored else self.digests(probe_id)
+            fresh = {} if known is None else {name: given[name] for name in given if name not in known}
+            request.resends += bool(given and not fresh)
+            waiting = probe_id in new or probe_id in self._join
+            if not waiting:
+                request.late += fresh
+            if probe_id in stored:
+                if fresh:
+                    self._late.setdefault(probe_id, {}).update(fresh)
+                continue
+            sources = self._sources.setdefault(probe_id, [])
+            if fresh or not sources or sources[-1][0] is not submission:
+                sources.append((submission, row))
+                if waiting:
+                    joining.append(row)
+        return joining
+
+    def _release(self, groups: list[Joined]) -> None:
+        for joined in groups:
+            if not joined.supply:
+                for probe_id in joined.ids:
+                    self._settle(probe_id, None)
+                continue
+            try:
+                batch = joined.batch()
+                # Columns that are named like a result's may be renamed otherwise once they meet.
+                self._columns = self._with_columns(batch, self._join.wanted)
+            except InputError as error:
+                self._refuse(joined.ids, error)
+            else:
+                self.ready.append(ReadyBatch(batch, joined.ids))
+
+    def _settle(self, probe_id: str, sequence: int | None) -> None:
+        last = None
+        for submission, _ in self._sources.pop(probe_id):
+            if submission is not last and (request := self._requests.get(submission)):
+                last = submission
+                if sequence is not None:
                     request.sequences[probe_id] = sequence
-                    request.awaited -= 1
-                    if not request.awaited and not request.done.done():
-                        request.done.set_result(None)
+                request.awaited -= 1
+                if not request.awaited:
+                    self._requests.pop(submission).done.set_result(None)
 
-    def refuse(self, batchs: Sequence[ReadyBatch], error: Exception) -> None:
-        """These probes are forgotten, so they may be sent again."""
-        for batch in batchs:
-            self._released.difference_update(batch.ids)
-            waiters = [request for probe_id in batch.ids for request in self._waiters.pop(probe_id, ())]
-            for request in (batch.owner, *waiters):
-                if request and not request.done.done():
-                    # Each gets its own: a traceback would keep every request that it passed through alive.
-                    request.done.set_exception(type(error)(*error.args))
-
-    def _release(self, batches: list[Joined]) -> None:
-        for joined in batches:
-            self._joining.difference_update(joined.ids)
-            self._released.update(joined.ids)
-            self.ready.append(ReadyBatch(joined.batch, joined.ids))
+    def _refuse(self, ids: list[str], error: Exception) -> None:
+        refused = dict.fromkeys(own for probe_id in ids for own, _ in self._sources.pop(probe_id))
+        for submission in refused:
+            for probe_id in filter(self._join.__contains__, set(submission.ids)):
+                if sources := [each for each in self._sources[probe_id] if each[0] is not submission]:
+                    self._sources[probe_id] = sources
+                else:
+                    del self._sources[probe_id]
+            self._join.withdraw(submission)
+        self._columns = self._store.schema
+        for submission in dict.fromkeys(own for sources in self._sources.values() for own, _ in sources):
+            self._columns = self._with_columns(submission.batch, submission.matchers)
+        for submission in refused:
+            if request := self._requests.pop(submission, None):
+                # Each gets its own: a traceback would keep every request that it passed through alive.
+                request.done.set_exception(type(error)(*error.args))

@@ -5,7 +5,7 @@ import logging
 import traceback
 from typing import NamedTuple
 
-from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseError
+from streamfuse.errors import ConflictError, InputError, PluginError, StorageError, StreamfuseError
 
 RETRY_SECONDS = 1
 
@@ -39,6 +39,7 @@ class Refusal(NamedTuple):
 
 _STATUSES: dict[type[Exception], int] = {
     TooLargeError: 413,
+    ConflictError: 409,
     InputError: 400,
     PluginError: 422,
     BusyError: 429,

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamfuse.analysis.theory.live import predicted_eer
 from streamfuse.errors import StorageError
@@ -19,6 +18,7 @@ from streamfuse.plugin import State
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.pipeline import Step
 from streamfuse.runtime.store import Store
+from streamfuse.runtime.store.parts import conformed
 from streamfuse.service.codecs.json import result_rows
 from streamfuse.service.conveyor import Conveyor
 from streamfuse.service.limits import Limits, Quota
@@ -54,7 +54,7 @@ class Service:
         self._quota = Quota(limits.full_share)
         self._listeners: list[Listener] = []
         self._summarized: tuple[State | None, dict[str, Any]] = None, {}
-        self._loop = Loop(engine, store, limits.deadline, self._committed)
+        self._loop = Loop(engine, store, limits, self._committed)
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush_when_due, name="flush", daemon=True)
         self._flusher.start()
@@ -110,13 +110,14 @@ class Service:
         }
 
     def validator(self, schema: pa.Schema) -> Validator:
-        return Validator(schema, self.store, self.limits)
+        return Validator(schema, self.plan.names, self.limits)
 
     def submit(self, checked: Checked, wait: float = 0.0) -> Receipt:
         """Raises BusyError if there is no room within `wait` seconds."""
-        size = checked.size * len(self.plan.names) // len(checked.matchers)
-        share = self.limits.share(len(checked.part.ids), size)
-        request = Request(checked.part, self._reserve(dict.fromkeys(checked.matchers, share), wait))
+        submission = checked.submission
+        size = checked.size * len(self.plan.names) // len(submission.matchers)
+        share = self.limits.share(len(submission.ids), size)
+        request = Request(submission, self._reserve(dict.fromkeys(submission.matchers, share), wait))
         receipt = Receipt(request, checked.answer_schema, time.monotonic())
         self._loop.put(request)
         return receipt
@@ -125,13 +126,12 @@ class Service:
         """One result for each row of the request. Waits for the commit, or raises the refusal."""
         request = receipt.request
         results = request.done.result()
-        if not request.part.ids:
-            results = pa.RecordBatch.from_pylist([], receipt.schema)
-        elif results is None:
-            results = self.store.results([request.sequences[probe_id] for probe_id in request.part.ids])
-            self._count_repeats(request, results)
+        if results is None:
+            results = self._stored_results(request)
+        self._traffic.count(resends=request.resends)
+        self._traffic.arrived_late(request.late)
         self._traffic.answered(time.monotonic() - receipt.accepted)
-        return results.select(receipt.schema.names)
+        return conformed(results, receipt.schema)
 
     def label(self, labels: Mapping[str, str | None]) -> "Future[dict[str, Any]]":
         """Set the truth of earlier probes; None withdraws it. Pending probes are waited for."""
@@ -179,21 +179,14 @@ class Service:
         unknown = [probe_id for probe_id in labels if probe_id not in sequences]
         return {"applied": len(rows), "unchanged": len(known) - len(rows), "unknown": unknown}
 
-    def _count_repeats(self, request: Request, results: pa.RecordBatch) -> None:
-        """A row that was not needed is a late arrival if its answer went without it, or else a resend."""
-        if not request.repeats:
-            return
-        late_rows = set()
-        for number, name in enumerate(self.plan.names):
-            statuses = pc.struct_field(results["matchers"], [number, 0]).to_pylist()
-            rows = [
-                row
-                for row in request.repeats
-                if request.part.given[row] >> number & 1 and statuses[row] == "late"
-            ]
-            self._traffic.arrived_late([name] * len(rows))
-            late_rows.update(rows)
-        self._traffic.count(resends=len(request.repeats) - len(late_rows))
+    def _stored_results(self, request: Request) -> pa.RecordBatch:
+        """A probe that no active matcher sent has no answer: its row holds only its id."""
+        ids, places = request.submission.ids, {name: place for place, name in enumerate(request.sequences)}
+        results = self.store.results(list(request.sequences.values()))
+        results = results.take(pa.array(map(places.get, ids), pa.int64()))
+        return results.set_column(
+            results.schema.get_field_index("probe_id"), "probe_id", pa.array(ids, pa.string())
+        )
 
     def _committed(self, steps: Sequence[Step]) -> None:
         for step in steps:

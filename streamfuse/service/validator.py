@@ -1,18 +1,15 @@
 """Checks a client's batch in full, on the client's own thread, before it can meet anyone else's."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.batch.gallery import gallery_text, parse_gallery
 from streamfuse.batch.plain import plain_batch
-from streamfuse.batch.schema import LATE_COLUMN, is_dense
 from streamfuse.batch.validate import check_batch, check_schema
 from streamfuse.errors import InputError
-from streamfuse.runtime.join import Submission
-from streamfuse.runtime.store import Store
+from streamfuse.runtime.join.submission import Submission, galleries
 from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.results import passed_through, result_schema
 from streamfuse.service.limits import Limits
@@ -28,51 +25,43 @@ _LONGEST_TYPE = 2000  # characters, which bounds both its depth and its width
 
 @dataclass(frozen=True)
 class Checked:
-    part: Submission
+    submission: Submission
     size: int  # bytes held until it is answered
-    matchers: tuple[str, ...]
     answer_schema: pa.Schema
 
 
 class Validator:
     """For the batches of one schema, so that a stream pays for its gallery once."""
 
-    def __init__(self, schema: pa.Schema, store: Store, limits: Limits) -> None:
-        self._schema, self._store, self._limits = schema, store, limits
-        self._names = store.plan.names
+    def __init__(self, schema: pa.Schema, matchers: tuple[str, ...], limits: Limits) -> None:
+        self._schema, self._names, self._limits = schema, matchers, limits
         try:
-            self._matchers = self._check_columns()
+            self._matchers = galleries(schema, self._check_columns())
         except UnicodeError as error:
             raise InputError("A column's name or time zone is not UTF-8.") from error
-        self._given = sum(1 << self._names.index(name) for name in self._matchers)
         self._metadata_bytes = sum(
             len(text) for holder in (schema, *schema) for text in (holder.metadata or {}).values()
         )
         self._passed = passed_through(schema, self._names)
         kept = [field for field in self._passed.values() if field.type != pa.null()]
         self.answer_schema = pa.schema([*result_schema(self._names), *kept])
-        self._admitted = False
 
-    def check(self, batch: pa.RecordBatch, given: list[int] | None = None) -> Checked:
-        """`given` says, as in Submission, which matchers each row has. By default it has every column."""
+    def check(self, batch: pa.RecordBatch, given: Sequence[Collection[str]] | None = None) -> Checked:
+        """`given` says which matchers each row has. By default it has every column."""
         size = self._check_size(batch)
         check_batch(batch, self._names)
         batch = plain_batch(batch)
         if len(batch):
             self._check_values(batch)
-            self._admit()
-        ids = batch["probe_id"].cast(pa.string()).to_pylist()
-        if "" in ids:
-            raise InputError(f"Row {ids.index('')} has an empty probe_id.")
-        part = Submission(batch, ids, given or [self._given] * len(ids))
-        return Checked(part, size, self._matchers, self.answer_schema)
+        submission = Submission.of(batch, self._matchers, given)
+        if "" in submission.ids:
+            raise InputError(f"Row {submission.ids.index('')} has an empty probe_id.")
+        return Checked(submission, size, self.answer_schema)
 
     def _check_columns(self) -> tuple[str, ...]:
         schema = self._schema
         if len(schema) > MAX_COLUMNS:
             raise TooLargeError(f"The batch has {len(schema):,} columns and the limit is {MAX_COLUMNS}.")
-        if LATE_COLUMN in schema.names:
-            raise InputError(f"The column {LATE_COLUMN!r} is the service's own. Leave a late matcher out.")
         check_schema(schema, self._names)
         for field in schema:
             scores = field.name in self._names and _types.is_fixed_size_list(field.type)
@@ -119,20 +108,6 @@ class Validator:
                     raise InputError(
                         f"The column {name!r} holds a time that cannot be read: {error}."
                     ) from error
-
-    def _admit(self) -> None:
-        if not self._admitted:
-            for field in self._schema:
-                if field.name in self._matchers and is_dense(field.type):
-                    _check_gallery(gallery_text(self._schema, field.name), field.type.list_size, field.name)
-            self._store.admit(self._schema)
-            self._admitted = True
-
-
-@lru_cache(maxsize=8)
-def _check_gallery(text: bytes | None, size: int, matcher: str) -> None:
-    if text is not None:
-        parse_gallery(text, size, matcher)
 
 
 def _is_supported(kind: pa.DataType, nested: bool = False) -> bool:

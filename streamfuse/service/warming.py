@@ -10,6 +10,7 @@ from streamfuse.batch.build import make_batch
 from streamfuse.plugin import AlertRule
 from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.join.submission import Submission, galleries
 from streamfuse.runtime.pipeline import Pipeline
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.settings import make_settings
@@ -36,6 +37,8 @@ def warm_up(registry: Registry) -> None:
     try:
         notice.start()
         list(Pipeline(LocalEngine(plan)).process(_batches()))
+        for batch in _batches():
+            Submission.of(batch, galleries(batch.schema, MATCHERS))
     finally:
         notice.cancel()
 

@@ -151,9 +151,9 @@ def test_columns_that_appear_later_are_readable_and_a_change_of_type_is_refused(
             probes(1, 1).append_column("gate", pa.array(["north"])).append_column("lane", pa.array([4])),
         )
         with pytest.raises(InputError, match="'gate' holds int64, but held string"):
-            store.admit(probes(2, 1).append_column("gate", pa.array([3])).schema)
+            feed(store, probes(2, 1).append_column("gate", pa.array([3])))
         with pytest.raises(InputError, match="Parquet cannot store"):
-            store.admit(pa.schema([("empty", pa.struct([]))]))
+            feed(store, probes(2, 1).append_column("empty", pa.array([{}], pa.struct([]))))
     assert [(row["gate"], row["lane"]) for row in stored(tmp_path)] == [(None, None), ("north", 4)]
 
 

@@ -36,7 +36,7 @@ class Alertmanager(PostingNotifier):
             # The labels are the alert's identity: nothing that can change between firing and resolving.
             "labels": {
                 "alertname": "Streamfuse" + notice.rule.title().replace("_", ""),
-                "stream": self.stream,
+                "stream": self.stream or notice.stream,
                 "rule": notice.rule,
                 "severity": notice.severity,
                 **({} if notice.matcher is None else {"matcher": notice.matcher}),

@@ -15,7 +15,7 @@ TIMEOUT = httpx.Timeout(10.0)
 class PostingNotifier(Notifier):
     url: str = Field(repr=False, description="the receiver; user:password@ is sent as HTTP Basic")
     token_file: FilePath | None = Field(None, description="a bearer token, read afresh for each delivery")
-    stream: str = Field("streamfuse", min_length=1, description="this stream's name at the receiver")
+    stream: str | None = Field(None, min_length=1, description="sent in place of the stream's own name")
 
     @model_validator(mode="after")
     def _is_http(self) -> Self:

@@ -14,5 +14,6 @@ class Webhook(PostingNotifier):
     name = "webhook"
 
     def send(self, notice: Notice) -> None:
-        body = {"version": 1, "stream": self.stream, **asdict(notice), "time": notice.time.isoformat()}
+        stream = self.stream or notice.stream
+        body = {"version": 1, **asdict(notice), "stream": stream, "time": notice.time.isoformat()}
         self._post(httpx.URL(self.url), body)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from streamfuse.plugin import Notice
-from streamfuse.runtime.store import StoreReader
+from streamfuse.runtime.store import Store
 
 # These mean that answers are wrong, or rest on fewer matchers than they should.
 CRITICAL = ("system_error", "matcher_failure", "matcher_conflict", "unanswered_probes")
@@ -17,11 +17,17 @@ def severity(rule: str) -> Literal["critical", "warning"]:
     return "critical" if rule in CRITICAL else "warning"
 
 
-def read_notices(archive: StoreReader, after: int = 0) -> Iterator[Notice]:
-    while page := archive.alerts(after, PAGE):
+def read_notices(store: Store, after: int = 0) -> Iterator[Notice]:
+    while page := store.alerts(after, PAGE):
         for stored in page:
             alert = stored.alert
-            yield Notice(**vars(alert), id=stored.id, time=stored.time, severity=severity(alert.rule))
+            yield Notice(
+                **vars(alert),
+                id=stored.id,
+                time=stored.time,
+                severity=severity(alert.rule),
+                stream=store.name,
+            )
         after = page[-1].id
 
 

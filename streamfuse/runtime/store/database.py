@@ -21,7 +21,8 @@ CREATE TABLE commits (first INTEGER PRIMARY KEY, time REAL NOT NULL, start INTEG
 -- Results that are committed but not yet in Parquet, as Arrow IPC.
 CREATE TABLE journal (first INTEGER PRIMARY KEY, size INTEGER NOT NULL, results BLOB NOT NULL);
 CREATE TABLE parts (first INTEGER PRIMARY KEY, size INTEGER NOT NULL, time REAL NOT NULL);
-CREATE TABLE recent (sequence INTEGER PRIMARY KEY, probe_id TEXT NOT NULL UNIQUE);
+-- `digests` is a JSON object by matcher, or null for a probe that version 1.0 stored.
+CREATE TABLE recent (sequence INTEGER PRIMARY KEY, probe_id TEXT NOT NULL UNIQUE, digests TEXT);
 -- Late labels. Results keep the label that their probe came with.
 CREATE TABLE labels (sequence INTEGER PRIMARY KEY, truth TEXT);
 CREATE TABLE alerts (id INTEGER PRIMARY KEY, time REAL NOT NULL, alert TEXT NOT NULL);
@@ -104,6 +105,8 @@ class Database:
                 self._connection.executescript(
                     f"BEGIN; {TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
                 )
+            if not self.query("SELECT 1 FROM pragma_table_info('recent') WHERE name = 'digests'"):
+                self.query("ALTER TABLE recent ADD COLUMN digests TEXT")
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

@@ -71,16 +71,12 @@ class StoreReader:
 
     def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
         """Of those probes that are within the service's horizon."""
-        found: dict[str, int] = {}
-        for start in range(0, len(probe_ids), 500):
-            some = probe_ids[start : start + 500]
-            marks = ",".join("?" * len(some))
-            found.update(
-                self._database.query(
-                    f"SELECT probe_id, sequence FROM recent WHERE probe_id IN ({marks})", *some
-                )
-            )
-        return found
+        return dict(self._recent("probe_id, sequence", probe_ids))
+
+    def recent(self, probe_ids: Sequence[str]) -> dict[str, tuple[int, dict[str, int] | None]]:
+        """Their sequences, each with the digests of the probe's scores if those were kept."""
+        rows = self._recent("probe_id, sequence, digests", probe_ids)
+        return {probe_id: (sequence, text and json.loads(text)) for probe_id, sequence, text in rows}
 
     def results(self, sequences: Sequence[int]) -> pa.RecordBatch:
         """The answers as they were given, in the order asked for."""
@@ -133,6 +129,14 @@ class StoreReader:
     def journal_entry(self, first: int) -> pa.RecordBatch:
         ((stored,),) = self._database.query("SELECT results FROM journal WHERE first = ?", first)
         return pa.ipc.open_stream(stored).read_next_batch()
+
+    def _recent(self, columns: str, probe_ids: Sequence[str]) -> Iterator[Any]:
+        for start in range(0, len(probe_ids), 500):
+            some = probe_ids[start : start + 500]
+            marks = ",".join("?" * len(some))
+            yield from self._database.query(
+                f"SELECT {columns} FROM recent WHERE probe_id IN ({marks})", *some
+            )
 
     def _homes(self, sequences: list[int]) -> dict[tuple[str, int], list[int]]:
         homes: dict[tuple[str, int], list[int]] = defaultdict(list)

@@ -1,8 +1,9 @@
 """Commits a stream's steps."""
 
 import json
+import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pydantic_core import to_json
 
 from streamfuse.errors import StorageError
 from streamfuse.monitor import fold
@@ -22,7 +24,7 @@ from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.runtime.store.reader import StoreReader
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.results import passed_through, result_schema
+from streamfuse.scoring.results import result_schema
 
 
 class Store(StoreReader):
@@ -35,6 +37,7 @@ class Store(StoreReader):
     `source` is the fingerprint of a file run's input, or None for a live stream. The latest `horizon`
     probes can be found by id. Results reach Parquet `flush_seconds` after their commit, provided that
     `flush` is called when `flush_due`. Those older than `retention_seconds` are then deleted.
+    `name` tells this stream from others where alerts arrive. It is stored, and made up if there is none.
     """
 
     def __init__(
@@ -43,6 +46,7 @@ class Store(StoreReader):
         plan: Plan,
         plugins: Sequence[str],
         *,
+        name: str | None = None,
         source: str | None = None,
         horizon: int = 0,
         flush_seconds: float = 60.0,
@@ -65,6 +69,8 @@ class Store(StoreReader):
             opened.callback(self._database.close)
             self.state = self._take_up(audit)
             self._schema = super().schema
+            self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
+            self.set_note("name", self.name)
             self._exports = Exports(
                 self._database, plan, lambda: (self.state, self._schema), flush_seconds, retention_seconds
             )
@@ -75,22 +81,28 @@ class Store(StoreReader):
     def schema(self) -> pa.Schema:
         return self._schema
 
-    def admit(self, schema: pa.Schema) -> None:
-        """Reserve an input batch's passed-through columns. A clash with earlier ones is an InputError."""
-        with self._database.lock:
-            self._widen(passed_through(schema, self.plan.names).values())
+    def commit(
+        self,
+        steps: Sequence[Step],
+        labels: Mapping[int, str | None] | None = None,
+        digests: Callable[[str], Mapping[str, int]] | None = None,
+    ) -> None:
+        """All or nothing. `labels` maps sequences to the late labels that these steps took in.
 
-    def commit(self, steps: Sequence[Step], labels: Mapping[int, str | None] | None = None) -> None:
-        """All or nothing. `labels` maps sequences to the late labels that these steps took in."""
+        `digests` gives, for a probe's id, those of its scores.
+        """
         batches = [step.results for step in steps if step.results is not None and len(step.results)]
         alerts = [json.dumps(asdict(alert)) for step in steps for alert in step.alerts]
         entries = [(batch["sequence"][0].as_py(), len(batch), _serialized(batch)) for batch in batches]
         state, database, now = steps[-1].state, self._database, time.time()
         with database.lock:
+            schema = self._schema
             for batch in batches:
-                if not batch.schema.equals(self._schema):
-                    self._widen(batch.schema)
+                if not batch.schema.equals(schema):
+                    schema = parts.widened(schema, batch.schema)
             with database.transaction():
+                if schema is not self._schema:
+                    database.set_note("schema", schema.serialize().to_pybytes())
                 database.set_note("state", encode_state(state))
                 database.insert("INSERT INTO journal VALUES (?, ?, ?)", entries)
                 database.insert(
@@ -100,9 +112,17 @@ class Store(StoreReader):
                 database.insert("INSERT INTO alerts VALUES (NULL, ?, ?)", [(now, alert) for alert in alerts])
                 database.insert("REPLACE INTO labels VALUES (?, ?)", list((labels or {}).items()))
                 if self._horizon:
-                    self._remember(batches, state["probes"])
-            self.state = state
+                    self._remember(batches, state["probes"], digests)
+            self.state, self._schema = state, schema
             self._exports.follow(sum(len(entry[2]) for entry in entries), alerts)
+
+    def add_digests(self, digests: Mapping[str, Mapping[str, int]]) -> None:
+        """By probe id, for scores that came after the probe's answer."""
+        with self._database.transaction():
+            self._database.insert(
+                "UPDATE recent SET digests = json_patch(?, digests) WHERE probe_id = ?",
+                [(json.dumps(own), probe_id) for probe_id, own in digests.items()],
+            )
 
     def note(self, key: str) -> Any:
         """A JSON value that `set_note` kept, or None."""
@@ -141,16 +161,13 @@ class Store(StoreReader):
             )
         return state
 
-    def _widen(self, fields: Any) -> None:
-        schema = parts.widened(self._schema, fields)
-        if schema is not self._schema:
-            self._database.set_note("schema", schema.serialize().to_pybytes())
-            self._schema = schema
-
-    def _remember(self, batches: list[pa.RecordBatch], probes: int) -> None:
+    def _remember(
+        self, batches: list[pa.RecordBatch], probes: int, digests: Callable[[str], Mapping[str, int]] | None
+    ) -> None:
         for batch in batches:
-            rows = zip(batch["sequence"].to_numpy().tolist(), batch["probe_id"].to_pylist(), strict=True)
-            self._database.insert("REPLACE INTO recent VALUES (?, ?)", list(rows))
+            ids = enumerate(batch["probe_id"].to_pylist(), batch["sequence"][0].as_py())
+            rows = [(number, name, digests and to_json(digests(name)).decode()) for number, name in ids]
+            self._database.insert("REPLACE INTO recent VALUES (?, ?, ?)", rows)
         self._database.query("DELETE FROM recent WHERE sequence < ?", probes - self._horizon)
 
 

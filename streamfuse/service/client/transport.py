@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from streamfuse.errors import InputError, PluginError, StreamfuseError
+from streamfuse.errors import ConflictError, InputError, PluginError, StreamfuseError
 
 
 class PassingError(Exception):
@@ -30,6 +30,7 @@ def error_for(status: int, detail: str) -> Exception:
         **dict.fromkeys((400, 413), InputError),
         **dict.fromkeys((401, 403), PermissionError),
         **dict.fromkeys((408, 429, 502, 503, 504), PassingError),
+        409: ConflictError,
         422: PluginError,
     }
     return kinds.get(status, StreamfuseError)(detail)

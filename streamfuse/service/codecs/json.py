@@ -63,13 +63,13 @@ _gallery = _reader(list[Id] | dict[str, list[Id]] | None, "a list of ids, or one
 
 def read_probes(
     body: bytes | bytearray, matchers: tuple[str, ...], stored: pa.Schema, limits: Limits
-) -> tuple[pa.RecordBatch, list[int]]:
+) -> tuple[pa.RecordBatch, list[list[str]]]:
     """The batch, and which matchers each row has: one that is left out is awaited, and null is a failure."""
     rows, envelope = _rows(body, "probes", ("gallery",), limits)
     names = list(dict.fromkeys(name for row in rows for name in row))
     if len(names) > MAX_COLUMNS:
         raise TooLargeError(f"The probes have more than {MAX_COLUMNS} different keys.")
-    given = [sum(1 << number for number, name in enumerate(matchers) if name in row) for row in rows]
+    given = [[name for name in matchers if name in row] for row in rows]
 
     def column(name: str, read: Callable[[Any, str], T]) -> list[T]:
         return [read(row.get(name), f"In row {number}, {name}") for number, row in enumerate(rows)]
@@ -85,8 +85,8 @@ def read_probes(
         if any(isinstance(value, list | dict) for value in values):
             raise InputError(f"{name!r} is not one of this stream's matchers. {suggest(name, matchers)}")
     ids = column("probe_id", _id)
-    if 0 in given:
-        raise InputError(f"Row {given.index(0)} has none of this stream's matchers: {', '.join(matchers)}.")
+    if [] in given:
+        raise InputError(f"Row {given.index([])} has none of this stream's matchers: {', '.join(matchers)}.")
     gallery = _gallery(envelope.get("gallery"), "gallery")
     scores = {
         name: _scores(name, column(name, _cell), limits) for name in matchers if name in names or not rows

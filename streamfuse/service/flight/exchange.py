@@ -86,7 +86,7 @@ class Exchange:
 
     def _submit(self, checked: Checked) -> None:
         """Waiting here is the backpressure: gRPC stops the client once its window is full."""
-        shares = {"": self._service.limits.share(len(checked.part.ids), checked.size)}
+        shares = {"": self._service.limits.share(len(checked.submission.ids), checked.size)}
         while not self._unwritten.take(shares, POLL_SECONDS):
             if self._stuck:
                 raise BusyError("Too many answers on this stream are unread. Read them while you send.")

@@ -23,7 +23,7 @@ class _Live(Collector):
 
     def collect(self) -> Iterator[Metric]:
         summary = self.service.summary()
-        yield from families.of_stream(summary)
+        yield from families.of_stream(summary, self.service.store.name)
         yield from families.of_matchers(summary, self.tally.totals())
         yield from families.of_traffic(summary["traffic"])
         yield from families.of_service(self.service, self.workers)

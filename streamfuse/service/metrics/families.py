@@ -18,7 +18,7 @@ Summary = Mapping[str, Any]
 
 VERSION = version("streamfuse")
 # Listed from the start, because Prometheus cannot see a counter's first rise from nothing.
-REFUSALS = ("400", "401", "413", "422", "429", "500", "503")
+REFUSALS = ("400", "401", "409", "413", "422", "429", "500", "503")
 
 
 def family(name: str, text: str, values: Any, *labels: str) -> Metric:
@@ -34,14 +34,14 @@ def family(name: str, text: str, values: Any, *labels: str) -> Metric:
     return metric
 
 
-def of_stream(summary: Summary) -> Iterator[Metric]:
+def of_stream(summary: Summary, name: str) -> Iterator[Metric]:
     yield family("probes_total", "Probes committed in the stream's life.", summary["probes"])
     yield family("labelled_probes", "Probes whose mate is known.", summary["labelled"])
     yield family("rank1_ratio", "Fused rank-1 accuracy on labelled probes.", summary["rank1"])
     alerts = summary["open_alerts"]
     yield family("alerts_open", "Alerts that are firing.", len(alerts))
-    firing = {(alert["rule"], alert["matcher"] or "", severity(alert["rule"])): 1 for alert in alerts}
-    yield family("alert_firing", "1 for each open alert.", firing, "rule", "matcher", "severity")
+    firing = {(name, alert["rule"], alert["matcher"] or "", severity(alert["rule"])): 1 for alert in alerts}
+    yield family("alert_firing", "1 for each open alert.", firing, "stream", "rule", "matcher", "severity")
     windows = telling_windows(summary)
     shares = {basis: window["share"] for basis, window in windows.items()}
     yield family("possible_match_ratio", "The share that system_error watches.", shares, "basis")

@@ -7,7 +7,7 @@ from streamfuse.connectors.notifiers import alertmanager as module
 from streamfuse.connectors.notifiers.alertmanager import Alertmanager
 from streamfuse.runtime.outbox import delivery
 from streamfuse.runtime.outbox.delivery import make_workers
-from tests.support.alerting import log_alert
+from tests.support.alerting import log_alert, open_store
 from tests.support.programs import alertmanager, eventually, free_address
 
 
@@ -51,6 +51,20 @@ def test_an_alert_fires_stays_firing_and_resolves(store, start, address, tmp_pat
         log_alert(store, "resolved", "<b>é</b>")
         assert worker.attempt()
         assert active(manager) == []
+
+
+def test_one_streams_recovery_leaves_anothers_alert_firing(address, tmp_path):
+    def deliver(folder, state):
+        with open_store(tmp_path / folder / "out") as store:
+            (worker,) = make_workers([Alertmanager(url=f"http://{address}")], store)
+            log_alert(store, state)
+            assert worker.attempt()
+            return store.name
+
+    with alertmanager(tmp_path, address) as manager:
+        north, south = deliver("north", "firing"), deliver("south", "firing")
+        assert deliver("north", "resolved") == north != south
+        assert [alert["labels"]["stream"] for alert in active(manager)] == [south]
 
 
 def test_only_the_reminders_keep_an_alert_alive(store, start, address, tmp_path, monkeypatch):
