@@ -1,7 +1,7 @@
-"""Replays a user's scores through the production pipeline, with each fault injected into each matcher."""
+"""Replays a user's scores through the production loop, with each fault injected into each matcher."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
@@ -13,10 +13,11 @@ from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.monitor.input_checks import checked
 from streamfuse.plugin import Alert, State
-from streamfuse.runtime.engine import LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
+from streamfuse.runtime.checkpoint import Snapshot
+from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.partition import Partition
 from streamfuse.scoring.checks.spelling import as_spelled
-from streamfuse.scoring.plan import MatcherPlan, Plan
+from streamfuse.scoring.plan import MatcherPlan
 from streamfuse.scoring.score import score
 
 MAX_BYTES = 2**28
@@ -34,11 +35,16 @@ class Drill:
     """
 
     def __init__(
-        self, batches: Iterable[pa.RecordBatch], plan: Plan, limit: int, mates: Mates | None = None
+        self,
+        batches: Iterable[pa.RecordBatch],
+        configuration: Configuration,
+        limit: int,
+        mates: Mates | None = None,
     ) -> None:
+        self._configuration = configuration.patched({"quarantine": True})
+        self.plan = plan = Snapshot.of(self._configuration).plan
         if NAMING not in (rule.name for rule in plan.rules):
             raise SettingsError(f"A drill tries the rule {NAMING}, but the settings switch it off.")
-        self.plan = replace(plan, quarantine=True)
         sample = _gather(checked(batches, plan, mates), limit)
         mates = as_spelled(mates, plan.ids)
         self.distinct = sum(map(len, sample))
@@ -99,10 +105,11 @@ class Drill:
     def _replay(
         self, batches: Sequence[pa.RecordBatch], state: State | None
     ) -> tuple[list[str | None], list[Alert], State]:
-        pipeline = Pipeline(LocalEngine(self.plan), state)
-        steps = list(pipeline.process(batches))
-        winners = [winner for step in steps for winner in winners_of(step.results)]
-        return winners, [alert for step in steps for alert in step.alerts], pipeline.state
+        partition = Partition.in_memory(self._configuration, state=state)
+        alerts: list[Alert] = []
+        partition.listeners.append(lambda checkpoint: alerts.extend(checkpoint.alerts))
+        winners = [winner for results in partition.process(batches) for winner in winners_of(results)]
+        return winners, alerts, partition.store.snapshot.state
 
     def _fixed_errors(self, batches: Sequence[pa.RecordBatch], *removed: str) -> int:
         results = (score(batch, self.plan.without(*removed)).results for batch in batches)

@@ -25,14 +25,14 @@ def demo(
         return
 
     from streamfuse.cli.demo_story import NAMES, SIMULATION, tell
-    from streamfuse.runtime.pipeline import Pipeline
+    from streamfuse.runtime.partition import Partition
 
     where = f"on {workers} Ray actor{'s' * (workers > 1)}" if workers else "in this process"
     console().print(
         f"These scores are simulated: {', '.join(NAMES)} each search {SIMULATION.gallery} people. "
         f"They are fused {where}. The first run also compiles the kernels, which takes a moment."
     )
-    options = ScoringOptions()
-    with closing(open_engine(options.plan(NAMES), options.registry, workers, None)) as engine:
-        tell(Pipeline(engine))
+    configuration = ScoringOptions().configuration().for_matchers(NAMES)
+    with closing(open_engine(configuration.registry, workers, None)) as engine:
+        tell(Partition.in_memory(configuration, engine))
     console().print("To try this on your own scores: streamfuse drill FILES...")

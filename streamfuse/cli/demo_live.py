@@ -37,15 +37,15 @@ def serve_demo(port: int, workers: int) -> None:
     """Until Ctrl-C or SIGTERM. It leaves nothing behind."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = ScoringOptions()
-    plan = options.plan([matcher.name for matcher in SIMULATION.matchers])
+    names = [matcher.name for matcher in SIMULATION.matchers]
     access = Access(Address("127.0.0.1", port), Address("127.0.0.1", 0))
     check_access(access)
     console().print("The scores are simulated.")
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        engine = stack.enter_context(closing(open_engine(plan, options.registry, workers, None)))
+        engine = stack.enter_context(closing(open_engine(options.registry, workers, None)))
         warm_up(options.registry)
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="streamfuse-demo-")))
-        store = Store(folder, plan, options.registry.origins, horizon=100_000, retention_seconds=KEPT_SECONDS)
+        store = Store(folder, options.configuration(), names, horizon=100_000, retention_seconds=KEPT_SECONDS)
         stack.callback(store.close)
         server = stack.enter_context(serving(engine, store, LIMITS, access, [show_alerts]))
         service = server.service

@@ -33,8 +33,11 @@ def drill(
     from streamfuse.analysis.report.drill import DrillReport
     from streamfuse.cli.present import present
 
-    source = inputs.open(scoring.registry, scoring.settings(), searches=True)
-    exercise = Drill(source.batches(), scoring.plan(source.matchers), limit, source.mates)
+    configuration = scoring.configuration()
+    source = inputs.open(scoring.registry, configuration.settings, searches=True)
+    exercise = Drill(
+        source.batches(), configuration.for_input(source.matchers, source.schema), limit, source.mates
+    )
     bar, total = console(stderr=True), len(source.matchers) * len(FAULTS)
     trials = track(
         exercise.trials(), "Drilling", total, console=bar, transient=True, disable=not bar.is_terminal

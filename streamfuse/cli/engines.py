@@ -7,7 +7,6 @@ from typer import Option
 if TYPE_CHECKING:
     from streamfuse.plugin.registry import Registry
     from streamfuse.runtime.engine import Engine
-    from streamfuse.scoring.plan import Plan
 
 Workers = Annotated[
     int,
@@ -23,13 +22,13 @@ Address = Annotated[
 ]
 
 
-def open_engine(plan: "Plan", registry: "Registry", workers: int, address: str | None) -> "Engine":
+def open_engine(registry: "Registry", workers: int, address: str | None) -> "Engine":
     """The caller closes it."""
     if not workers and address is None:
         from streamfuse.runtime.engine import LocalEngine
 
-        return LocalEngine(plan)
+        return LocalEngine()
 
     from streamfuse_ray.engine import RayEngine
 
-    return RayEngine(plan, registry, workers or None, address)
+    return RayEngine(registry, workers or None, address)

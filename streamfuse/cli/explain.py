@@ -26,13 +26,13 @@ def explain(
 
     from streamfuse.runtime.store import StoreReader
 
-    with closing(StoreReader.read(directory)) as archive:
-        rows = archive.with_late_labels(archive.search(probe_id)).to_pylist()
+    with closing(StoreReader.read(directory)) as store:
+        rows = store.with_late_labels(store.search(probe_id)).to_pylist()
+        for row in rows:  # a stream keeps a field for each matcher that it has ever had
+            row["matchers"] = {name: own for name, own in row["matchers"].items() if own}
         if not rows:
             raise InputError(f"{directory} holds no probe {probe_id!r}.")
-        answers = [
-            (row, archive.audit(row["sequence"]), _open_alerts(archive, row["sequence"])) for row in rows
-        ]
+        answers = [(row, store.audit(row["sequence"]), _open_alerts(store, row["sequence"])) for row in rows]
     if json:
         found = [
             {"result": row, "audit": audit, "open_alerts": list(map(asdict, alerts))}
@@ -46,9 +46,9 @@ def explain(
         _show(*answer)
 
 
-def _open_alerts(archive: "StoreReader", sequence: int) -> list["Alert"]:
-    earlier = (stored.alert for stored in archive.alerts() if stored.alert.sequence < sequence)
-    latest = {(alert.rule, alert.matcher): alert for alert in earlier}
+def _open_alerts(store: "StoreReader", sequence: int) -> list["Alert"]:
+    earlier = (stored.alert for stored in store.alerts() if stored.alert.sequence < sequence)
+    latest = {(alert.rule, alert.matcher, alert.segment, alert.key): alert for alert in earlier}
     return [alert for alert in latest.values() if alert.state == "firing"]
 
 
@@ -71,5 +71,10 @@ def _show(row: dict[str, Any], audit: dict[str, Any], alerts: list["Alert"]) -> 
     for alert in alerts:
         show_alert(alert)
     fuser, time = settings["fusion"]["name"], audit["time"]
-    trail = f"Fused by {fuser}; committed at {time} by streamfuse {audit['version']}."
+    plan, change = audit["plan"], audit["change"]
+    trail = f"Fused by {fuser} under plan {plan['version']}; "
+    trail += f"committed at {time} by streamfuse {audit['version']}."
+    if change["cause"] == "settings":
+        reason = f": {change['reason']}" if change["reason"] else "."
+        trail += f" These settings hold from sequence {change['sequence']:,}, at {change['time']}{reason}"
     screen.print(printable(trail), style="dim")

@@ -13,6 +13,7 @@ from streamfuse.errors import SettingsError
 
 if TYPE_CHECKING:
     from streamfuse.plugin.registry import Registry
+    from streamfuse.runtime.configuration import Configuration
     from streamfuse.scoring.plan import Plan
     from streamfuse.scoring.settings import Settings
 
@@ -128,13 +129,17 @@ class ScoringOptions(MatcherOptions):
         check_settings(settings, self.registry)
         return settings
 
-    def plan(self, matchers: Sequence[str]) -> "Plan":
-        from streamfuse.scoring.plan import make_plan
+    def configuration(self) -> "Configuration":
+        """For a stream. Ask before reading any input, too."""
+        from streamfuse.runtime.configuration import Configuration
 
-        plan = make_plan(self.settings(), matchers, self.registry)
-        if self.expected_rejections is not None and plan.threshold is None:
+        configuration = Configuration.of(*self.layers(), model=self.model, registry=self.registry)
+        if self.expected_rejections is not None and configuration.settings.threshold is None:
             log.warning("--expected-rejections has no effect: without a threshold, no probe is rejected.")
-        return plan
+        return configuration
+
+    def plan(self, matchers: Sequence[str]) -> "Plan":
+        return self.configuration().for_matchers(matchers).plan
 
 
 def _weights(flags: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -1,7 +1,7 @@
 """`streamfuse run`"""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,10 +16,11 @@ from streamfuse.cli.run_table import show_summary
 from streamfuse.errors import StorageError
 
 if TYPE_CHECKING:
-    from streamfuse.plugin import Alert
-    from streamfuse.runtime.store import Store
+    from streamfuse.runtime.checkpoint import Checkpoint
 
 ALERT_STATUS = 3
+# A commit waits for the disk, so quick batches share one. A crash costs at most this much work.
+COMMIT_SECONDS = 0.25
 
 
 def run(
@@ -42,34 +43,37 @@ def run(
 ) -> None:
     """Fuse score files, and watch their matchers."""
     from streamfuse.connectors.files.trec import write_trec
-    from streamfuse.runtime.pipeline import Pipeline
-    from streamfuse.runtime.replay import replay
+    from streamfuse.runtime.partition import Partition
     from streamfuse.runtime.store import Store
     from streamfuse.runtime.store.output import run_output
 
     if trec:
         _check_trec(trec, inputs, out, overwrite)
-    registry = scoring.registry
-    source = inputs.open(registry, scoring.settings(), searches=True)
-    plan = scoring.plan(source.matchers)
-    open_store = partial(Store, plan=plan, plugins=registry.origins, source=source.fingerprint)
+    registry, configuration = scoring.registry, scoring.configuration()
+    source = inputs.open(registry, configuration.settings, searches=True)
+    configuration = configuration.for_input(source.matchers, source.schema)
+    open_store = partial(
+        Store, configuration=configuration, matchers=source.matchers, source=source.fingerprint
+    )
     with (
         run_output(out, open_store, overwrite=overwrite, resume=resume) as store,
-        closing(open_engine(plan, registry, workers, address)) as engine,
+        closing(open_engine(registry, workers, address)) as engine,
     ):
-        pipeline = Pipeline(engine, store.state)
-        chunks = source.chunks(skip=store.state["probes"], remote=engine.capacity > 1)
-        commits = replay(chunks, pipeline, store)
-        _follow(commits, store, source.probes, alerts_to_stderr=json)
+        partition = Partition(store, engine, COMMIT_SECONDS)
+        with _progress(store.snapshot.probes, source.probes, alerts_to_stderr=json) as show:
+            partition.listeners.append(show)
+            for _ in partition.process(source.chunks(store.snapshot.probes, remote=engine.capacity > 1)):
+                if store.flush_due:
+                    store.flush()
         fired = sum(stored.alert.state == "firing" for stored in store.alerts())
         if trec:
             store.flush()
             write_trec(store.written(["probe_id", "candidates", "scores"]), trec)
 
     if json:
-        show_json(pipeline.summary())
+        show_json(partition.summary())
     else:
-        show_summary(pipeline.summary())
+        show_summary(partition.summary())
         alerts = {0: "No alerts", 1: "1 alert"}.get(fired, f"{fired} alerts")
         console().print(printable(f"{alerts}. Results are in {out / 'results'}"), soft_wrap=True)
     if fired and fail_on_alert:
@@ -85,9 +89,10 @@ def _check_trec(trec: Path, inputs: InputOptions, out: Path, overwrite: bool) ->
         raise StorageError(f"{trec} exists. Choose another --trec, or replace it with --overwrite.")
 
 
-def _follow(
-    commits: Iterator[list["Alert"]], store: "Store", total: int | None, alerts_to_stderr: bool
-) -> None:
+@contextmanager
+def _progress(
+    done: int, total: int | None, alerts_to_stderr: bool
+) -> Iterator[Callable[["Checkpoint"], None]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     bar = console(stderr=True)
@@ -97,8 +102,11 @@ def _follow(
     with Progress(
         *columns, console=bar, transient=True, redirect_stdout=False, disable=not bar.is_terminal
     ) as progress:
-        task = progress.add_task("", total=total, completed=store.state["probes"])
-        for alerts in commits:
-            progress.update(task, completed=store.state["probes"])
-            for alert in alerts:
+        task = progress.add_task("", total=total, completed=done)
+
+        def show(checkpoint: "Checkpoint") -> None:
+            progress.update(task, completed=checkpoint.snapshot.probes)
+            for alert in checkpoint.alerts:
                 show_alert(alert, screen)
+
+        yield show

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +19,7 @@ from streamfuse.cli.options import METHOD, ScoringOptions
 from streamfuse.errors import SettingsError, StreamfuseError
 
 if TYPE_CHECKING:
-    from streamfuse.runtime.pipeline import Step
+    from streamfuse.runtime.checkpoint import Checkpoint
     from streamfuse.service.access import Access
     from streamfuse.service.server import Server
 
@@ -56,7 +55,9 @@ class NetworkOptions:
 def serve(
     *,
     out: Annotated[Path, Option(metavar="DIR", help="The stream's directory. A stored stream is continued.")],
-    matchers: Annotated[str, Option(metavar="A,B,C", help="The matchers whose scores are awaited.")],
+    matchers: Annotated[
+        str | None, Option(metavar="A,B,C", help="Those whose scores are awaited. A new stream needs them.")
+    ] = None,
     network: NetworkOptions,
     scoring: ScoringOptions,
     workers: Workers = 2,
@@ -117,22 +118,25 @@ def serve(
     from streamfuse.service.server import check_access, serving
     from streamfuse.service.warming import warm_up
 
-    plan, access = scoring.plan([each.strip() for each in matchers.split(",")]), network.access()
+    configuration, access = scoring.configuration(), network.access()
+    names = None if matchers is None else [each.strip() for each in matchers.split(",")]
+    if names:
+        configuration.for_matchers(names)  # a mistake here should leave no directory behind
     notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]
     check_access(access)
     limits = Limits(deadline=deadline, pending_probes=max_pending, request_bytes=max_request_mib * 2**20)
     with ExitStack() as last, ExitStack() as stack:
         store = Store(
             out,
-            plan,
-            scoring.registry.origins,
+            configuration,
+            names,
             name=name,
             horizon=horizon,
             flush_seconds=flush_seconds,
             retention_seconds=retention_days and retention_days * 86_400,
         )
         stack.callback(store.close)
-        engine = stack.enter_context(closing(open_engine(plan, scoring.registry, workers, address)))
+        engine = stack.enter_context(closing(open_engine(scoring.registry, workers, address)))
         with suppress(KeyboardInterrupt):
             compiling = True
             if not signals:
@@ -143,7 +147,7 @@ def serve(
         server = stack.enter_context(serving(engine, store, limits, access, [show_alerts], notifiers))
         last.push(partial(_leave_if_lingering, server))
         print(f"Stream: {store.name}\nHTTP: {server.http}\nFlight: {server.flight}")
-        print(f"Ready at probe {store.state['probes']:,}.", flush=True)
+        print(f"Ready at probe {store.snapshot.probes:,}.", flush=True)
         while not signals and not server.service.failed:
             time.sleep(0.05)
         if server.service.failed:
@@ -159,7 +163,6 @@ def _leave_if_lingering(server: "Server", failure: type[BaseException] | None, *
         atexit.register(sys.stdout.flush)  # they run in reverse
 
 
-def show_alerts(steps: Sequence["Step"]) -> None:
-    for step in steps:
-        for alert in step.alerts:
-            display.show_alert(alert)
+def show_alerts(checkpoint: "Checkpoint") -> None:
+    for alert in checkpoint.alerts:
+        display.show_alert(alert)

@@ -11,7 +11,7 @@ from streamfuse.plugin import Evidence, Labels, State
 from streamfuse.plugin.evidence import is_mate
 from streamfuse.plugin.observer import Axes
 
-OF_STREAM, OF_MATCHER = ("probes", "labelled", "right"), ("matcher_labelled", "matcher_right")
+OF_STREAM, OF_MATCHER = ("probes", "unenrolled", "labelled", "right"), ("matcher_labelled", "matcher_right")
 
 
 class Accuracy(Statistic):
@@ -29,17 +29,24 @@ class Accuracy(Statistic):
 
     def observe(self, evidence: Evidence, state: State) -> None:
         add_up(state["probes"], evidence.segment, np.ones(len(evidence.segment), bool))
+        add_up(state["unenrolled"], evidence.segment, evidence.unenrolled)
         if evidence.truth.any():
             everyone = np.ones(evidence.count.shape, bool)
             _count(state, evidence, evidence.truth, evidence.top_ids[:, :, 0], everyone, +1)
 
     def relabel(self, labels: Labels, state: State) -> None:
+        add_up(state["unenrolled"], labels.segment, labels.unenrolled.astype(int) - labels.old_unenrolled)
         _count(state, labels, labels.old_truth, labels.top_id, labels.present, -1)
         _count(state, labels, labels.truth, labels.top_id, labels.present, +1)
 
     def figures(self, state: State, segment: int) -> dict[str, Any]:
-        probes, labelled, right = (int(state[name][segment]) for name in OF_STREAM)
-        return {"probes": probes, "labelled": labelled, "rank1": right / labelled if labelled else None}
+        probes, unenrolled, labelled, right = (int(state[name][segment]) for name in OF_STREAM)
+        return {
+            "probes": probes,
+            "labelled": labelled,
+            "unenrolled": unenrolled,
+            "rank1": right / labelled if labelled else None,
+        }
 
     def matcher_figures(self, state: State, segment: int, matcher: int, sign: float) -> dict[str, Any]:
         labelled, right = (int(state[name][segment, matcher]) for name in OF_MATCHER)

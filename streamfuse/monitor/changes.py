@@ -29,7 +29,8 @@ def scale_of(plan: Plan) -> dict[str, Any]:
 def change_plan(old: Plan, state: State, new: Plan) -> tuple[fold.Folded, list[str]]:
     """Also names what started afresh, by its place in the summary."""
     change = _Change(old, state, new)
-    before, observers, fresh = observers_of(old), {}, []
+    before = {key: own for key, own in observers_of(old).items() if key in state["observers"]}
+    observers, fresh = {}, []
     for key, observer in observers_of(new).items():
         observers[key] = started(observer, new.names, len(change.segments))
         if change.spoils(before.get(key), observer):

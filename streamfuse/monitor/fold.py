@@ -48,6 +48,11 @@ def resume(plan: Plan, state: State) -> Folded:
     return Folded(replace(learning.learned_plan(plan, state), version=state["plan"], out=out), state)
 
 
+def fits(plan: Plan, state: State) -> bool:
+    """Whether the state is of these observers. Rules come and go with the plugins that are installed."""
+    return bool(observers_of(plan).keys() == state["observers"].keys())
+
+
 def observe(plan: Plan, state: State, evidence: Evidence) -> Folded:
     """Takes in probes until the plan changes. The caller scores any others again, with the new plan."""
     first, size = state["probes"], min(len(evidence.sequence), learning.room(plan, state))

@@ -21,13 +21,17 @@ def summarize(plan: Plan, state: State) -> dict[str, Any]:
             "direction": _direction(matcher.sign),
             **{key: judged.get(matcher.name, {}).pop(key, None) for key in ESTIMATES},
         }
+    for name, kept in state["retired"].items():
+        whole["matchers"][name] = {
+            **_matcher(kept["observers"], 0, 0, kept["sign"]),
+            "quarantined": False,
+            "mode": "off",
+            "direction": _direction(kept["sign"]),
+            **dict.fromkeys(ESTIMATES),
+        }
     return {
         **whole,
         "plan": plan.version,
-        "retired": {
-            name: {**_matcher(kept["observers"], 0, 0, kept["sign"]), "direction": _direction(kept["sign"])}
-            for name, kept in state["retired"].items()
-        },
         "segments": {name: _segment(plan, state, row) for row, name in enumerate(state["segments"]) if row},
         "rules": reports,
         **{key: _report(learner, plan, own[key]) for key, learner in plan.learners.items()},

@@ -14,10 +14,7 @@ class Ticket(Protocol):
 
 
 class Engine(Protocol):
-    """Runs one plan. It is used from one thread at a time."""
-
-    @property
-    def plan(self) -> Plan: ...
+    """It is used from one thread at a time."""
 
     @property
     def capacity(self) -> int:
@@ -30,7 +27,6 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class LocalEngine:
-    plan: Plan
     capacity: int = 1
 
     def score(self, work: Work, plan: Plan) -> Ticket:

@@ -8,33 +8,32 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamfuse.batch.validate import check_arrow, check_schema, find_matchers, require_batch
+from streamfuse.batch.validate import check_arrow, find_matchers, require_batch
 from streamfuse.errors import InputError
 from streamfuse.plugin import Alert
 from streamfuse.plugin.chain import NormalizerSpec
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import Spec
+from streamfuse.runtime.commands import Truth
+from streamfuse.runtime.configuration import Configuration, ModelSource
 from streamfuse.runtime.engine import Engine, LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
-from streamfuse.scoring.model import load_settings
-from streamfuse.scoring.plan import Plan, check_fitted, check_settings, make_plan
+from streamfuse.runtime.partition import Partition
 from streamfuse.scoring.settings import read_config
 
 
 class Scorer:
     """Scores one stream, batch after batch. Statistics, alerts and quarantines carry over.
 
-    The defaults are `normalizer="surprisal"`, `fusion="sum"` and `top=10`. Arguments override `config`, a
-    TOML file with the same keys. `matchers` maps names to their `normalizer`, `direction`, `weight` and
-    `missing`; `rules` maps alert rules to their options. `plugins` takes paths of Python files, and modules
-    or objects with hooks. `model` is a file from `streamfuse fit`.
+    `settings` are the other keys of the TOML file, such as `threshold`, `by`, `matchers` and `rules`.
+    Arguments override `config`, which is such a file. `model` is a file from `streamfuse fit`. `plugins`
+    takes paths of Python files, and modules or objects with hooks.
 
-    The stream's matchers are those of its first batch. A batch that raises changes nothing.
+    The stream starts with the matchers of its first batch. A batch that raises changes nothing.
 
     >>> from streamfuse import make_batch
     >>> batch = make_batch(["p"], {"face": [{"ann": 0.9, "bo": 0.2}], "finger": [{"ann": 40, "cy": 3}]})
-    >>> Scorer().score(batch)["candidates"].to_pylist()
-    [['ann', 'bo', 'cy']]
+    >>> Scorer().score(batch)["candidates"].to_pylist()[0][0]
+    'ann'
     """
 
     def __init__(
@@ -43,36 +42,18 @@ class Scorer:
         fusion: Spec | None = None,
         top: int | None = None,
         *,
-        threshold: float | None = None,
-        cutoff: float | None = None,
-        missing: float | str | None = None,
-        ids: str | None = None,
-        exclude_self: bool | None = None,
-        quarantine: bool | None = None,
-        matchers: Mapping[str, Mapping[str, Any]] | None = None,
-        rules: Mapping[str, Mapping[str, Any]] | None = None,
         config: str | os.PathLike[str] | None = None,
-        model: str | os.PathLike[str] | None = None,
+        model: ModelSource | None = None,
         plugins: Sequence[object] = (),
+        **settings: Any,
     ) -> None:
-        given = {
-            "normalizer": normalizer,
-            "fusion": fusion,
-            "top": top,
-            "threshold": threshold,
-            "cutoff": cutoff,
-            "missing": missing,
-            "ids": ids,
-            "exclude_self": exclude_self,
-            "quarantine": quarantine,
-            "matchers": matchers,
-            "rules": rules,
-        }
-        self._registry = Registry(plugins)
-        layers = (read_config(Path(config)) if config else {}, given)
-        self._settings = load_settings(Path(model) if model else None, *layers, registry=self._registry)
-        check_fitted(check_settings(self._settings, self._registry))
-        self._pipeline: Pipeline | None = None
+        self._configuration = Configuration.of(
+            read_config(Path(config)) if config else {},
+            {"normalizer": normalizer, "fusion": fusion, "top": top, **settings},
+            model=model,
+            registry=Registry(plugins),
+        )
+        self._partition: Partition | None = None
         self.alerts: list[Alert] = []
 
     def score(self, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -83,35 +64,57 @@ class Scorer:
     def score_all(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. On Ray, later batches are scored meanwhile."""
         checked = (check_arrow(require_batch(batch)) for batch in batches)
-        first = next(checked, None)
-        if first is None:
+        if (first := next(checked, None)) is None:
             return
-        pipeline = self._pipeline or self._start(first.schema)
-        try:
-            for step in pipeline.process(chain([first], checked)):
-                self._pipeline = pipeline
-                self.alerts += step.alerts
-                yield step.results
-        finally:
-            if self._pipeline is None:
-                pipeline.engine.close()
+        partition = self._partition or self._start(first.schema)
+        for results in partition.process(chain([first], checked)):
+            self._partition = partition
+            yield results
+
+    def label(self, labels: Mapping[Any, Truth]) -> dict[str, Any]:
+        """Give earlier probes their mates' ids, False for "not enrolled", or None to withdraw a label.
+
+        Returns how many were `applied` and `unchanged`, and the probes that are `unknown`.
+        """
+        return self._running("label").label(labels)
+
+    def configure(self, *, reason: str | None = None, **changes: Any) -> dict[str, Any]:
+        """Change settings from the next probe on. None puts one back to its default.
+
+        Returns the new `plan`, its first `sequence`, the matchers `added`, and the figures that were `reset`.
+        """
+        if self._partition:
+            return self._partition.configure(changes, reason)
+        self._configuration = self._configuration.patched(changes)
+        nothing: dict[str, Any] = {"added": [], "reset": [], "alerts": []}
+        return {"plan": 0, "sequence": 0, "changed": True, **nothing, "settings": self.settings()}
+
+    def settings(self) -> dict[str, Any]:
+        """Those in force, in the shape of the TOML file."""
+        running = self._partition and self._partition.store.snapshot.configuration
+        return (running or self._configuration).shown()
 
     def accept(self, matcher: str) -> None:
         """Take this matcher's present scores as normal, after a deliberate change such as an upgrade."""
-        if self._pipeline is None:
-            raise InputError("No probe has been scored yet, so there is nothing to accept.")
-        self.alerts += self._pipeline.accept(matcher).alerts
+        self._running("accept").accept(matcher)
 
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json, so far."""
-        if self._pipeline is None:
+        if self._partition is None:
             return {"probes": 0, "labelled": 0, "rank1": None, "matchers": {}, "open_alerts": [], "rules": {}}
-        return self._pipeline.summary()
+        return self._partition.summary()
 
-    def _start(self, schema: pa.Schema) -> Pipeline:
-        matchers = find_matchers(schema)
-        check_schema(schema, matchers)
-        return Pipeline(self._engine(make_plan(self._settings, matchers, self._registry)))
+    def _running(self, verb: str) -> Partition:
+        if self._partition is None:
+            raise InputError(f"No probe has been scored yet, so there is nothing to {verb}.")
+        return self._partition
 
-    def _engine(self, plan: Plan) -> Engine:
-        return LocalEngine(plan)
+    def _start(self, schema: pa.Schema) -> Partition:
+        configuration = self._configuration.for_input(find_matchers(schema), schema)
+        partition = Partition.in_memory(configuration, self._engine())
+        alerts = self.alerts
+        partition.listeners.append(lambda checkpoint: alerts.extend(checkpoint.alerts))
+        return partition
+
+    def _engine(self) -> Engine:
+        return LocalEngine()

@@ -99,6 +99,11 @@ class Plan:
         """The same plan with exactly these matchers in quarantine."""
         return replace(self, out={None: frozenset(matchers)})
 
+    @property
+    def learned(self) -> dict[str, Any]:
+        """Each learner as it now scores."""
+        return dict.fromkeys(self.learners, self.fuser)
+
     def with_learned(self, learned: Mapping[str, Any]) -> "Plan":
         return replace(self, fuser=learned.get("fusion", self.fuser))
 
@@ -134,6 +139,7 @@ class Plan:
                 }
                 for matcher in self.matchers
             },
+            "retired": list(self.retired),
             "rules": {rule.name: rule.model_dump(mode="json") for rule in self.rules},
         }
 

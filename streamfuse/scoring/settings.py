@@ -113,11 +113,15 @@ def read_config(path: Path) -> dict[str, Any]:
     return layer
 
 
+def is_table(value: Any) -> bool:
+    """Whether it merges key by key. A table with a name is one method, whose options suit no other."""
+    return isinstance(value, Mapping) and not isinstance(value.get("name"), str)
+
+
 def _merge(base: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in layer.items():
-        # A table with a name is one method: its options must not mix with another's.
-        if isinstance(value, Mapping) and not isinstance(value.get("name"), str):
+        if is_table(value):
             below = merged.get(key)
             merged[key] = _merge(below if isinstance(below, Mapping) else {}, value)
         elif value is not None:

@@ -1,1 +1,1 @@
-"""The live service: Arrow Flight and HTTP in front of one pipeline."""
+"""The live service: Arrow Flight and HTTP in front of a partition."""

@@ -3,18 +3,23 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from streamfuse.errors import StorageError, StreamfuseError
+import pyarrow as pa
+
+from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseError
+from streamfuse.runtime.batcher import Job
+from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.engine import Engine
-from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
-from streamfuse.service.conveyor import Conveyor
 from streamfuse.service.limits import Limits
-from streamfuse.service.pending import PendingRequests, Request
+from streamfuse.service.pending import PendingRequests, ReadyBatch, Request
 from streamfuse.service.refusals import RETRY_SECONDS, UnavailableError, log, log_failure
 
 # When stopping, the longest that pending probes wait for their other matchers.
@@ -22,6 +27,8 @@ DRAIN_SECONDS = 5.0
 
 # A write of this size has to succeed before a full disk counts as mended.
 TRIAL_BYTES = 2**19
+# Group commit: while there is a queue, answers are held this long for the next transaction.
+COMMIT_SECONDS = 0.05
 
 STOPPING = UnavailableError("The service is stopping. Send the request again when it is back.")
 
@@ -30,19 +37,22 @@ STOPPING = UnavailableError("The service is stopping. Send the request again whe
 class Command:
     """A change other than scoring. Commands run in order, each once the probes that it names are settled."""
 
-    action: Callable[[Conveyor], Any]
+    action: Callable[[Partition], Any]
     after: list[str]
     done: "Future[Any]"
 
 
 class Loop:
     def __init__(
-        self, engine: Engine, store: Store, limits: Limits, committed: Callable[[Sequence[Step]], None]
+        self, engine: Engine, store: Store, limits: Limits, committed: Callable[[Checkpoint], None]
     ) -> None:
         self._store = store
         self._requests = PendingRequests(store, limits)
-        self._requests.expect(store.plan.names, (), time.monotonic())
-        self._conveyor = Conveyor(engine, store, self._requests, committed)
+        self._partition = Partition(store, engine, COMMIT_SECONDS)
+        self._partition.listeners.append(committed)
+        self._partition.digests = self._requests.digests
+        self._storage_error: StorageError | None = None
+        self._expect()
         self._arrival = threading.Condition()
         self._inbox: list[tuple[Request | Command, float]] = []
         self._commands: deque[Command] = deque()
@@ -61,7 +71,7 @@ class Loop:
     @property
     def closed(self) -> StreamfuseError | None:
         """Why new probes are refused, if they are."""
-        return STOPPING if self._stop_by is not None or self._ended else self._conveyor.storage_error
+        return STOPPING if self._stop_by is not None or self._ended else self._storage_error
 
     def put(self, job: Request | Command) -> None:
         job.done.set_running_or_notify_cancel()  # a client that goes away cannot take its job back
@@ -95,7 +105,7 @@ class Loop:
 
     def _turn(self) -> None:
         with self._arrival:
-            if not self._inbox and self._conveyor.idle:
+            if not (self._inbox or self._requests.ready) and self._partition.idle:
                 self._arrival.wait(self._patience())
             jobs, self._inbox, now = self._inbox, [], time.monotonic()
         # Deadlines go by the time of arrival, so a part that came in time is never late for our own delays.
@@ -106,9 +116,13 @@ class Loop:
             else:
                 self._requests.add(job, arrived, self.closed)
         self._requests.expire(now if self._stop_by is None or now < self._stop_by else float("inf"))
-        self._conveyor.advance()
+        while self._requests.ready:
+            ready = self._requests.ready.popleft()
+            self._partition.put(Job(ready.batch, partial(self._finish, ready)))
+        with suppress(StorageError):  # each job has been told
+            self._partition.advance()
         self._do_commands()
-        if self._conveyor.storage_error and now >= self._next_trial:
+        if self._storage_error and now >= self._next_trial:
             self._try_storage()
 
     def _patience(self) -> float:
@@ -126,11 +140,36 @@ class Loop:
             if command.after:
                 return
             self._commands.popleft()
-            self._conveyor.settle()
             try:
-                command.done.set_result(command.action(self._conveyor))
+                command.done.set_result(command.action(self._partition))
             except Exception as error:
-                command.done.set_exception(error)
+                command.done.set_exception(
+                    self._cannot_store(error) if isinstance(error, StorageError) else error
+                )
+            self._expect()
+
+    def _expect(self) -> None:
+        plan = self._store.plan
+        self._requests.expect(plan.active, set(plan.names) - set(plan.active), time.monotonic())
+
+    def _finish(self, ready: ReadyBatch, outcome: pa.RecordBatch | Exception) -> None:
+        if isinstance(outcome, pa.RecordBatch):
+            self._requests.answer(ready, outcome)
+        elif isinstance(outcome, StorageError):
+            self._requests.refuse([ready], self._cannot_store(outcome))
+        else:
+            log_failure("A batch could not be scored", outcome)
+            if not isinstance(outcome, StreamfuseError):
+                outcome = RuntimeError()
+            elif not isinstance(outcome, InputError | PluginError):
+                outcome = UnavailableError(f"The probes could not be scored: {outcome}")
+            self._requests.refuse([ready], outcome)
+
+    def _cannot_store(self, error: StorageError) -> StorageError:
+        if not self._storage_error:
+            log.error("%s New work is refused until there is room.", error)
+        self._storage_error = StorageError(f"The service cannot store answers. {error}")
+        return StorageError(*self._storage_error.args)
 
     def _try_storage(self) -> None:
         first_failure = not self._next_trial
@@ -142,5 +181,5 @@ class Loop:
             self._store.set_note("trial", None)
         except StorageError:
             return
-        self._conveyor.storage_error, self._next_trial = None, 0.0
+        self._storage_error, self._next_trial = None, 0.0
         log.warning("There is room to store answers again.")

@@ -5,22 +5,22 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from streamfuse.analysis.theory.live import predicted_eer
-from streamfuse.errors import StorageError
-from streamfuse.monitor.fold import resume
+from streamfuse.errors import SettingsError, StorageError
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
+from streamfuse.runtime.checkpoint import Checkpoint
+from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.engine import Engine
-from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import conformed
+from streamfuse.scoring.plan import Plan
 from streamfuse.service.codecs.json import result_rows
-from streamfuse.service.conveyor import Conveyor
 from streamfuse.service.limits import Limits, Quota
 from streamfuse.service.loop import Command, Loop
 from streamfuse.service.metrics.traffic import Traffic
@@ -28,7 +28,7 @@ from streamfuse.service.pending import Request
 from streamfuse.service.refusals import BusyError, Refusal, log, log_failure, refusal_for
 from streamfuse.service.validator import Checked, Validator
 
-Listener = Callable[[Sequence[Step]], None]
+Listener = Callable[[Checkpoint], None]
 
 FLUSH_POLL_SECONDS = 0.2
 FLUSH_RETRY_SECONDS = 5.0
@@ -48,7 +48,7 @@ class Service:
     """Any thread may call any method. Whatever it reports or answers has been committed."""
 
     def __init__(self, engine: Engine, store: Store, limits: Limits) -> None:
-        self.plan, self.store, self.limits = store.plan, store, limits
+        self.store, self.limits = store, limits
         self._traffic = Traffic(self.plan.names)
         # A lane for each matcher: a producer that runs ahead must not keep out the parts that it waits for.
         self._quota = Quota(limits.full_share)
@@ -66,6 +66,10 @@ class Service:
         self._flusher.join()
 
     @property
+    def plan(self) -> Plan:
+        return self.store.plan
+
+    @property
     def failed(self) -> bool:
         return self._loop.failed
 
@@ -75,14 +79,14 @@ class Service:
         return None if self._loop.closed is None else str(self._loop.closed)
 
     def subscribe(self, listener: Listener) -> None:
-        """It is called on the scoring thread with the steps of each commit, so it must be quick."""
+        """It is called on the scoring thread with each committed checkpoint, so it must be quick."""
         self._listeners.append(listener)
 
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json, and this process's `traffic`. Do not change what it returns."""
-        state, (known, summary) = self.store.state, self._summarized
+        (_, plan, state), (known, summary) = self.store.snapshot, self._summarized
         if state is not known:
-            summary = summarize(resume(self.plan, state).plan, state)
+            summary = summarize(plan, state)
             summary["predicted_eer"] = predicted_eer(summary)
             self._summarized = state, summary
         return {**summary, "traffic": self.traffic()}
@@ -105,12 +109,12 @@ class Service:
         results = self.store.results([sequence])
         return {
             "result": result_rows(results)[0],
-            "truth": self.store.with_late_labels(results)["truth"][0].as_py(),
+            **self.store.with_late_labels(results).select(["truth", "enrolled"]).to_pylist()[0],
             "audit": self.store.audit(sequence),
         }
 
     def validator(self, schema: pa.Schema) -> Validator:
-        return Validator(schema, self.plan.names, self.limits)
+        return Validator(schema, self.plan, self.limits)
 
     def submit(self, checked: Checked, wait: float = 0.0) -> Receipt:
         """Raises BusyError if there is no room within `wait` seconds."""
@@ -133,20 +137,23 @@ class Service:
         self._traffic.answered(time.monotonic() - receipt.accepted)
         return conformed(results, receipt.schema)
 
-    def label(self, labels: Mapping[str, str | None]) -> "Future[dict[str, Any]]":
-        """Set the truth of earlier probes; None withdraws it. Pending probes are waited for."""
-        size = sum(len(probe_id) + len(truth or "") for probe_id, truth in labels.items())
-        return self._command(partial(self._relabel, labels), list(labels), size)
+    def label(self, labels: Mapping[str, Truth]) -> "Future[dict[str, Any]]":
+        """Label earlier probes, as `Partition.label` does. Pending probes are waited for."""
+        size = sum(len(probe_id) + len(str(truth)) for probe_id, truth in labels.items())
+        return self._command(lambda partition: partition.label(labels), list(labels), size)
 
     def accept(self, matcher: str) -> "Future[dict[str, Any]]":
         """Take a matcher's present scores as its normal ones."""
+        return self._command(lambda partition: partition.accept(matcher))
 
-        def accept(conveyor: Conveyor) -> dict[str, Any]:
-            step = conveyor.pipeline.accept(matcher)
-            conveyor.commit([step])
-            return {"alerts": [asdict(alert) for alert in step.alerts]}
+    def configure(self, patch: Mapping[str, Any], reason: str | None = None) -> "Future[dict[str, Any]]":
+        """Change the settings. A model must come as its contents: no client names a file of the service's."""
+        if isinstance(patch, Mapping) and not isinstance(patch.get("model"), Mapping | None):
+            raise SettingsError("Send a model as the JSON that its file holds, not as a path.")
+        return self._command(lambda partition: partition.configure(patch, reason))
 
-        return self._command(accept, [], 0)
+    def settings(self) -> dict[str, Any]:
+        return self.store.snapshot.configuration.shown()
 
     def refuse(self, reason: BaseException | Refusal) -> Refusal:
         """Count a refusal, and put it in terms for the client."""
@@ -161,23 +168,14 @@ class Service:
         done.add_done_callback(lambda _: self._quota.give_back(shares))
         return done
 
-    def _command(self, action: Callable[[Conveyor], Any], after: list[str], size: int) -> "Future[Any]":
-        command = Command(action, after, self._reserve({COMMANDS: self.limits.share(len(after), size)}, 0.0))
+    def _command(
+        self, action: Callable[[Partition], Any], after: Sequence[str] = (), size: int = 0
+    ) -> "Future[Any]":
+        command = Command(
+            action, list(after), self._reserve({COMMANDS: self.limits.share(len(after), size)}, 0.0)
+        )
         self._loop.put(command)
         return command.done
-
-    def _relabel(self, labels: Mapping[str, str | None], conveyor: Conveyor) -> dict[str, Any]:
-        sequences = self.store.sequences(list(labels))
-        known = [probe_id for probe_id in labels if probe_id in sequences]
-        results = self.store.with_late_labels(self.store.results([sequences[probe_id] for probe_id in known]))
-        rows = [row for row, truth in enumerate(results["truth"].to_pylist()) if truth != labels[known[row]]]
-        if rows:
-            changes = {sequences[known[row]]: labels[known[row]] for row in rows}
-            step = conveyor.pipeline.relabel(results.take(rows), pa.array(changes.values(), pa.string()))
-            conveyor.commit([step], changes)
-            self._traffic.count(labels=len(rows))
-        unknown = [probe_id for probe_id in labels if probe_id not in sequences]
-        return {"applied": len(rows), "unchanged": len(known) - len(rows), "unknown": unknown}
 
     def _stored_results(self, request: Request) -> pa.RecordBatch:
         """A probe that no active matcher sent has no answer: its row holds only its id."""
@@ -188,13 +186,13 @@ class Service:
             results.schema.get_field_index("probe_id"), "probe_id", pa.array(ids, pa.string())
         )
 
-    def _committed(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.results is not None:
-                self._traffic.count(probes=len(step.results), partial=step.results["partial"].true_count)
+    def _committed(self, checkpoint: Checkpoint) -> None:
+        self._traffic.count(labels=len(checkpoint.labels))
+        for results in checkpoint.results:
+            self._traffic.count(probes=len(results), partial=results["partial"].true_count)
         for listener in self._listeners:
             try:
-                listener(steps)
+                listener(checkpoint)
             except (Exception, SystemExit) as error:  # rich exits when its pipe is closed
                 log_failure("A listener failed", error)
 

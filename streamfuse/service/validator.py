@@ -11,6 +11,7 @@ from streamfuse.batch.validate import check_batch, check_schema
 from streamfuse.errors import InputError
 from streamfuse.runtime.join.submission import Submission, galleries
 from streamfuse.runtime.store.parts import MAX_COLUMNS
+from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.results import passed_through, result_schema
 from streamfuse.service.limits import Limits
 from streamfuse.service.refusals import TooLargeError
@@ -33,8 +34,8 @@ class Checked:
 class Validator:
     """For the batches of one schema, so that a stream pays for its gallery once."""
 
-    def __init__(self, schema: pa.Schema, matchers: tuple[str, ...], limits: Limits) -> None:
-        self._schema, self._names, self._limits = schema, matchers, limits
+    def __init__(self, schema: pa.Schema, plan: Plan, limits: Limits) -> None:
+        self._schema, self._names, self._limits = schema, (*plan.names, *plan.retired), limits
         try:
             self._matchers = galleries(schema, self._check_columns())
         except UnicodeError as error:
@@ -44,7 +45,7 @@ class Validator:
         )
         self._passed = passed_through(schema, self._names)
         kept = [field for field in self._passed.values() if field.type != pa.null()]
-        self.answer_schema = pa.schema([*result_schema(self._names), *kept])
+        self.answer_schema = pa.schema([*result_schema(plan.names), *kept])
 
     def check(self, batch: pa.RecordBatch, given: Sequence[Collection[str]] | None = None) -> Checked:
         """`given` says which matchers each row has. By default it has every column."""

@@ -9,11 +9,9 @@ import pyarrow as pa
 from streamfuse.batch.build import make_batch
 from streamfuse.plugin import AlertRule
 from streamfuse.plugin.registry import Registry
-from streamfuse.runtime.engine import LocalEngine
+from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.join.submission import Submission, galleries
-from streamfuse.runtime.pipeline import Pipeline
-from streamfuse.scoring.plan import make_plan
-from streamfuse.scoring.settings import make_settings
+from streamfuse.runtime.partition import Partition
 from streamfuse.service.refusals import log
 
 MATCHERS = ("a", "b")
@@ -32,11 +30,11 @@ def warm_up(registry: Registry) -> None:
         name: {"enabled": entry.method.__module__.startswith("streamfuse.")}
         for name, entry in registry.entries(AlertRule).items()
     }
-    plan = make_plan(make_settings({"rules": rules}), MATCHERS, registry)
+    configuration = Configuration.of({"rules": rules}, registry=registry).for_matchers(MATCHERS)
     notice = threading.Timer(SILENT_SECONDS, log.warning, ["Compiling the kernels. Later starts reuse them."])
     try:
         notice.start()
-        list(Pipeline(LocalEngine(plan)).process(_batches()))
+        list(Partition.in_memory(configuration).process(_batches()))
         for batch in _batches():
             Submission.of(batch, galleries(batch.schema, MATCHERS))
     finally:

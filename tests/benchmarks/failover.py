@@ -9,7 +9,7 @@ from unittest import mock
 from ray._raylet import AuthenticationTokenLoader
 
 from tests.benchmarks.timing import table
-from tests.support.actors import MONITOR, SCORING, actor_pids
+from tests.support.actors import SCORING, actor_pids
 from tests.support.engines import assert_same, cut, opened, run, run_here, troubled_stream
 from tests.support.nodes import HEALTH_CHECKS, three_nodes
 
@@ -17,7 +17,7 @@ DEADLINE = 20
 
 
 def pause(engine, strike):
-    """The longest wait for room in the pipeline, once `strike` has been called in mid-stream."""
+    """The longest wait for room for another batch, once `strike` has been called in mid-stream."""
     batches, times = cut(troubled_stream(), 20), []
     expected = run(engine, batches)  # warms every actor
     assert_same(expected, run_here(engine, batches))
@@ -50,7 +50,6 @@ def main():
     with mock.patch.dict(os.environ, STREAMFUSE_ACTOR_DEADLINE=str(DEADLINE)):
         rows = [
             ["A scoring actor is killed", actor_fails(SCORING, signal.SIGKILL)],
-            ["The monitor actor is killed", actor_fails(MONITOR, signal.SIGKILL)],
             ["A scoring actor freezes", actor_fails(SCORING, signal.SIGSTOP)],
             ["A node is killed", node_fails(signal.SIGKILL, HEALTH_CHECKS)],
             ["A node freezes", node_fails(signal.SIGSTOP, HEALTH_CHECKS)],

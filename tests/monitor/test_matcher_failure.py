@@ -13,8 +13,6 @@ from streamfuse.batch.views import dense_rows
 from streamfuse.monitor import fold
 from streamfuse.monitor.rules.matcher_failure import MatcherFailureRule
 from streamfuse.monitor.state import decode_state, encode_state
-from streamfuse.runtime.engine import LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
 from tests.support.detection import (
     alerts_of,
     drawn,
@@ -28,6 +26,7 @@ from tests.support.detection import (
     take,
     witness,
 )
+from tests.support.engines import labels_of
 
 RULE = MatcherFailureRule()
 CONFLICT = [("firing", "matcher_conflict", None), ("resolved", "matcher_conflict", None)]
@@ -158,15 +157,15 @@ def test_labels_overrule_a_majority_that_shares_a_wrong_mapping():
 
 def test_late_labels_settle_a_conflict():
     labelled = stream(2, labelled=True)
-    pipeline = Pipeline(LocalEngine(plan_for(("a", "b"))))
-    (scored,) = pipeline.process([Fault("shuffled", "b")(stream(2))])
-    assert story(scored.alerts) == CONFLICT[:1]
-    settled = pipeline.relabel(scored.results[:60], labelled["truth"][:60])
-    assert story(settled.alerts) == [CONFLICT[1], ("firing", "b", "misaligned")]
-    (repaired,) = pipeline.process([stream(2)])
-    assert story(repaired.alerts) == [("resolved", "b", None)]
-    stale = pipeline.relabel(scored.results[60:], labelled["truth"][60:])
-    assert not [alert for alert in stale.alerts if alert.matcher]
+    scorer = Scorer()
+    scorer.score(Fault("shuffled", "b")(stream(2)))
+    assert story(scorer.alerts) == CONFLICT[:1]
+    scorer.label(labels_of(labelled[:60]))
+    assert story(scorer.alerts[1:]) == [CONFLICT[1], ("firing", "b", "misaligned")]
+    scorer.score(stream(2).set_column(0, "probe_id", [f"later-{n}" for n in range(len(labelled))]))
+    assert story(scorer.alerts[3:]) == [("resolved", "b", None)]
+    scorer.label(labels_of(labelled[60:]))
+    assert not [alert for alert in scorer.alerts[4:] if alert.matcher]
 
 
 @pytest.mark.parametrize("share", [0.3, 0.4, 0.5, 0.7])

@@ -18,6 +18,9 @@ def states(alerts):
     return [(alert.state, alert.sequence) for alert in alerts if alert.rule == "system_error"]
 
 
+from tests.support.engines import labels_of
+
+
 def sure_stream(leads, truth=None, enrolled=None):
     """Both matchers put candidate 0 `lead` above the same tail, which makes their w-scores 1."""
     scores = np.tile(np.linspace(1, 0, 30), (len(leads), 1))
@@ -123,13 +126,14 @@ def test_without_a_threshold_the_share_of_rejections_is_undefined(threshold, exp
 def test_late_labels_raise_what_prompt_ones_would_and_corrections_resolve_it():
     labelled = sure_stream([5] * 150, [1] * 150)
     scorer = Scorer()
-    results = scorer.score(labelled.drop_columns(["truth"]))
-    (late,) = scorer._pipeline.relabel(results, labelled["truth"]).alerts
+    scorer.score(labelled.drop_columns(["truth"]))
+    scorer.label(labels_of(labelled))
+    (late,) = scorer.alerts
     assert late == replace(changes(labelled)[0], sequence=149)
     assert scorer.summary()["rank1"] == 0
 
-    results = results.set_column(results.schema.get_field_index("truth"), "truth", labelled["truth"])
-    (resolved,) = scorer._pipeline.relabel(results, sure_stream([5] * 150, [0] * 150)["truth"]).alerts
+    scorer.label(labels_of(sure_stream([5] * 150, [0] * 150)))
+    _, resolved = scorer.alerts
     assert resolved.state == "resolved"
     assert (scorer.summary()["labelled"], scorer.summary()["rank1"]) == (150, 1)
     assert scorer.summary()["rules"]["system_error"]["labels"]["possible_matches"] == 0

@@ -12,19 +12,14 @@ import pytest
 from streamfuse import InputError, SettingsError, make_batch
 from streamfuse.errors import StorageError
 from streamfuse.plugin.registry import Registry
-from streamfuse.runtime.engine import LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
+from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store, StoreReader, parts
-from streamfuse.scoring.plan import make_plan
-from streamfuse.scoring.settings import make_settings
 
 
 def open_store(directory, names=("face",), settings=None, **options):
-    registry = Registry()
-    plan = make_plan(
-        make_settings({"rules": {"system_error": {"window": 10}}}, settings or {}), names, registry
-    )
-    return Store(directory, plan, registry.origins, **options)
+    configuration = Configuration.of({"rules": {"system_error": {"window": 10}}}, settings or {})
+    return Store(directory, configuration, names, **options)
 
 
 def probes(first, size, mislabelled=False):
@@ -35,9 +30,7 @@ def probes(first, size, mislabelled=False):
 
 
 def feed(store, *batches):
-    steps = list(Pipeline(LocalEngine(store.plan), store.state).process(batches))
-    store.commit(steps)
-    return [row for step in steps for row in step.results.to_pylist()]
+    return [row for results in Partition(store).process(batches) for row in results.to_pylist()]
 
 
 def crash(store):
@@ -92,7 +85,7 @@ def test_a_commit_that_does_not_fit_on_the_disk_changes_nothing(tmp_path):
         store._database.query("PRAGMA max_page_count = 1")
         with pytest.raises(StorageError, match="full"):
             feed(store, probes(5, 500))
-        assert store.state["probes"] == 5
+        assert store.snapshot.probes == 5
         assert store.sequences(["p4", "p5"]) == {"p4": 4}
         store._database.query("PRAGMA max_page_count = 100000")
         given += feed(store, probes(5, 3))
@@ -108,9 +101,9 @@ def test_answers_are_found_in_parts_and_in_the_journal_within_the_horizon(tmp_pa
         assert store.sequences(["p1", "p2", "p11", "nobody"]) == {"p2": 2, "p11": 11}
         order = [11, 2, 7, 2, 8]
         assert store.results(order).to_pylist() == [given[sequence] for sequence in order]
-        with closing(StoreReader.read(tmp_path)) as archive:
-            assert archive.search("p1").to_pylist() == [given[1]]
-            assert archive.search("p9").to_pylist() == [given[9]]
+        with closing(StoreReader.read(tmp_path)) as reader:
+            assert reader.search("p1").to_pylist() == [given[1]]
+            assert reader.search("p9").to_pylist() == [given[9]]
 
 
 @pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
@@ -126,17 +119,14 @@ def test_a_part_that_was_moved_or_cut_short_is_named(tmp_path, spoil):
 
 def test_late_labels_reach_accuracy_once_and_survive_a_restart(tmp_path):
     def label(store, sequence, truth):
-        pipeline = Pipeline(LocalEngine(store.plan), store.state)
-        step = pipeline.relabel(
-            store.with_late_labels(store.results([sequence])), pa.array([truth], pa.string())
-        )
-        store.commit([step], {sequence: truth})
-        return pipeline.summary()["labelled"], pipeline.summary()["rank1"]
+        partition = Partition(store)
+        partition.label({f"p{sequence}": truth})
+        return partition.summary()["labelled"], partition.summary()["rank1"]
 
-    with closing(open_store(tmp_path)) as store:
+    with closing(open_store(tmp_path, horizon=9)) as store:
         feed(store, probes(0, 4))
         assert label(store, 1, "3") == (4, 0.75)
-    with closing(open_store(tmp_path)) as store:
+    with closing(open_store(tmp_path, horizon=9)) as store:
         assert label(store, 1, "3") == (4, 0.75)
         assert label(store, 1, None) == (3, 1.0)
         assert label(store, 1, "7") == (4, 1.0)
@@ -162,20 +152,12 @@ def test_a_second_writer_is_refused(tmp_path):
         open_store(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"names": ("face", "iris")}, "matchers were face, not face, iris"),
-        ({"settings": {"normalizer": "zscore"}}, 'normalizer.name was "surprisal", not "zscore"'),
-        ({"settings": {"matchers": {"face": {"direction": "distance"}}}}, "direction"),
-        ({"source": "files"}, "belongs to `streamfuse serve`"),
-    ],
-)
-def test_settings_that_do_not_fit_are_refused(tmp_path, change, message):
+def test_a_run_does_not_continue_a_live_stream(tmp_path):
     with closing(open_store(tmp_path)) as store:
         given = feed(store, probes(0, 3))
-    with pytest.raises(SettingsError, match=message):
-        open_store(tmp_path, **change)
+
+    with pytest.raises(SettingsError, match="belongs to `streamfuse serve`"):
+        open_store(tmp_path, source="files")
     assert stored(tmp_path) == given
 
 
@@ -192,12 +174,11 @@ def test_a_live_stream_may_change_every_threshold_and_the_rejections_that_go_wit
 
 
 def test_a_plugin_that_has_changed_is_pointed_out_but_an_upgrade_is_not(tmp_path, caplog, monkeypatch):
-    with closing(open_store(tmp_path)) as store:
-        plan = store.plan
     for first, (release, mine) in enumerate([("1", "a"), ("2", "a"), ("2", "b")]):
         monkeypatch.setattr("streamfuse.runtime.store.store.version", lambda _, release=release: release)
         plugins = [f"streamfuse_builtin (streamfuse {release})", f"mine.py (file {mine})"]
-        with closing(Store(tmp_path, plan, plugins)) as store:
+        monkeypatch.setattr(Registry, "origins", plugins)
+        with closing(open_store(tmp_path)) as store:
             feed(store, probes(first, 1))
         assert len(caplog.messages) == (mine == "b")
     assert "mine.py (file a) has changed" in caplog.text
@@ -214,8 +195,8 @@ def test_each_answer_is_traced_to_the_settings_of_its_time(tmp_path):
     for first, threshold in [(0, 5.0), (3, 9.0)]:
         with closing(open_store(tmp_path, settings={"threshold": threshold})) as store:
             feed(store, probes(first, 3))
-    with closing(StoreReader.read(tmp_path)) as archive:
-        early, late = archive.audit(2), archive.audit(3)
+    with closing(StoreReader.read(tmp_path)) as reader:
+        early, late = reader.audit(2), reader.audit(3)
     assert (early["settings"]["threshold"], late["settings"]["threshold"]) == (5.0, 9.0)
     assert early["time"] < late["time"]
     assert any(origin.startswith("streamfuse_builtin (streamfuse ") for origin in late["plugins"])

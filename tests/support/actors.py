@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-SCORING, MONITOR = "ScoringActor", "MonitorActor"
+SCORING = "ScoringActor"
 
 
 def actor_pids(driver, kind):

@@ -6,22 +6,20 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from streamfuse.plugin import Alert
-from streamfuse.plugin.registry import Registry
-from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.checkpoint import Checkpoint
+from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.store import Store
-from streamfuse.scoring.plan import make_plan
-from streamfuse.scoring.settings import make_settings
 
 
 def open_store(folder):
-    return closing(Store(folder, make_plan(make_settings(), ["face", "iris"], Registry()), []))
+    return closing(Store(folder, Configuration.of(), ["face", "iris"]))
 
 
 def log_alert(store, state, matcher="face", rule="matcher_failure", **figures):
     alert = Alert(
         rule=rule, state=state, matcher=matcher, sequence=7, message=f"It is {state}.", figures=figures
     )
-    store.commit([Step(None, [alert], store.state)])
+    store.commit(Checkpoint(store.snapshot, alerts=[alert]))
 
 
 class _Handler(BaseHTTPRequestHandler):

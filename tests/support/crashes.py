@@ -16,16 +16,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamfuse.analysis.simulate import Simulation
-from streamfuse.plugin.registry import Registry
-from streamfuse.runtime.engine import LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
-from streamfuse.scoring.plan import make_plan
-from streamfuse.scoring.settings import make_settings
-from tests.support.actors import MONITOR, SCORING, survivors, wait_for_actors
+from streamfuse.runtime.partition import Partition
+from tests.support.actors import SCORING, survivors, wait_for_actors
+from tests.support.engines import configured
 from tests.support.programs import free_address
 from tests.support.serving import serving
 
-FAULTS = ("kill scoring actor", "kill monitor actor", "kill driver", "freeze actor")
+FAULTS = ("kill scoring actor", "kill driver", "freeze actor")
 SIMULATION = Simulation(gallery=60)
 MATCHERS = [matcher.name for matcher in SIMULATION.matchers]
 
@@ -69,8 +66,9 @@ class Ordeal:
     def __init__(self, out, seed, workers=2):
         self._out, self._seed, self._workers = out, seed, workers
         self._addresses = ["--http", free_address(), "--flight", free_address()]
-        self._undisturbed = Pipeline(LocalEngine(make_plan(make_settings(), MATCHERS, Registry())))
+        self._undisturbed = Partition.in_memory(configured(MATCHERS))
         self._results, self._alerts = [], []
+        self._undisturbed.listeners.append(lambda step: self._alerts.extend(map(asdict, step.alerts)))
         self._stack = ExitStack()
 
     def __enter__(self):
@@ -85,15 +83,13 @@ class Ordeal:
     def round(self, number):
         """The fault comes at a seeded moment. The client never sends an acknowledged probe again."""
         fault, chance = FAULTS[number % len(FAULTS)], random.Random(f"{self._seed} {number}")
-        started, first, alerts = time.monotonic(), self._undisturbed.state["probes"], len(self._alerts)
-        kind = {"kill scoring actor": SCORING, "kill monitor actor": MONITOR}.get(fault)
-        kind = kind or chance.choice([SCORING, MONITOR])
+        started, first, alerts = time.monotonic(), self._undisturbed.store.snapshot.probes, len(self._alerts)
         server, losses = self._server, self._losses()
         for _ in range(chance.randrange(1, 4)):
             self._traffic(chance)
         sending = threading.Event()
         with ThreadPoolExecutor(1) as saboteur:
-            struck = saboteur.submit(self._strike, fault, kind, sending, random.Random(chance.random()))
+            struck = saboteur.submit(self._strike, fault, sending, random.Random(chance.random()))
             # Until the fault has been noticed, which shows that it took effect.
             while not struck.done() or (self._server is server and self._losses() == losses):
                 assert time.monotonic() - started < 600, server.log
@@ -130,9 +126,9 @@ class Ordeal:
     def _losses(self):
         return self._server.log.count(" actor ")
 
-    def _strike(self, fault, kind, sending, chance):
+    def _strike(self, fault, sending, chance):
         """Returns the actors that the server must get rid of."""
-        pids = wait_for_actors(self._server.process.pid, kind)
+        pids = wait_for_actors(self._server.process.pid, SCORING)
         sending.clear()
         sending.wait(600)
         time.sleep(chance.uniform(0, 0.04))
@@ -144,23 +140,22 @@ class Ordeal:
             victim = psutil.Process(chance.choice(pids))
             victim.send_signal(signal.SIGSTOP if fault == "freeze actor" else signal.SIGKILL)
         except psutil.NoSuchProcess:  # on a busy machine, it missed its short deadline unaided
-            return self._strike(fault, kind, sending, chance)
+            return self._strike(fault, sending, chance)
         return [victim]
 
     def _traffic(self, chance, sending=None):
         """A few batches at once, and sometimes corrected labels."""
-        batches, start = [], self._undisturbed.state["probes"]
+        batches, start = [], self._undisturbed.store.snapshot.probes
         for _ in range(chance.randrange(1, 9)):
             batches.append(troubled_batch(start, chance.randrange(1, 60)))
             start += len(batches[-1])
-        steps = list(self._undisturbed.process(batches))
-        self._results += [step.results for step in steps]
+        expected = list(self._undisturbed.process(batches))
+        self._results += expected
         if sending:
             sending.set()
-        for answer, step in zip(self._client.score_all(batches), steps, strict=True):
-            assert answer.to_pylist() == step.results.to_pylist()
+        for answer, results in zip(self._client.score_all(batches), expected, strict=True):
+            assert answer.to_pylist() == results.to_pylist()
         if chance.random() < 0.3:
-            probes = steps[0].results
-            assert not self._client.label(dict.fromkeys(probes["probe_id"].to_pylist(), "other"))["unknown"]
-            steps.append(self._undisturbed.relabel(probes, pa.array(["other"] * len(probes))))
-        self._alerts += [asdict(alert) for step in steps for alert in step.alerts]
+            labels = dict.fromkeys(expected[0]["probe_id"].to_pylist(), "other")
+            assert not self._client.label(labels)["unknown"]
+            self._undisturbed.label(labels)

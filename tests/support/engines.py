@@ -11,10 +11,9 @@ from streamfuse.analysis.faults import Fault, shift_labels
 from streamfuse.analysis.simulate import Simulation
 from streamfuse.cli.engines import open_engine
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.engine import LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
-from streamfuse.scoring.plan import make_plan
-from streamfuse.scoring.settings import make_settings
+from streamfuse.runtime.partition import Partition
 
 MATCHERS = ("face", "finger", "iris", "voice")
 
@@ -25,21 +24,37 @@ class Run(NamedTuple):
     summary: dict
 
 
-def opened(workers, address=None, matchers=MATCHERS, plugins=(), **settings):
-    registry = Registry(plugins)
-    plan = make_plan(make_settings(settings), matchers, registry)
-    return closing(open_engine(plan, registry, workers, address))
+def configured(matchers=MATCHERS, plugins=(), **settings):
+    return Configuration.of(settings, registry=Registry(plugins)).for_matchers(matchers)
 
 
-def run(engine, works):
-    pipeline = Pipeline(engine)
-    steps = list(pipeline.process(works))
-    results = pa.Table.from_batches([step.results for step in steps])
-    return Run(results, [alert for step in steps for alert in step.alerts], pipeline.summary())
+def opened(workers, address=None, **options):
+    """A Ray engine, with the `configuration` that `run` gives it."""
+    configuration = configured(**options)
+    engine = open_engine(configuration.registry, workers, address)
+    engine.configuration = configuration
+    return closing(engine)
+
+
+def watched(partition):
+    """The alerts that it commits from now on."""
+    alerts = []
+    partition.listeners.append(lambda checkpoint: alerts.extend(checkpoint.alerts))
+    return alerts
+
+
+def run(engine, works, configuration=None):
+    partition = Partition.in_memory(configuration or engine.configuration, engine)
+    alerts = watched(partition)
+    return Run(pa.Table.from_batches(list(partition.process(works))), alerts, partition.summary())
 
 
 def run_here(engine, works):
-    return run(LocalEngine(engine.plan), works)
+    return run(LocalEngine(), works, engine.configuration)
+
+
+def labels_of(batch):
+    return dict(zip(batch["probe_id"].to_pylist(), batch["truth"].to_pylist(), strict=True))
 
 
 def assert_same(found, expected):

@@ -14,10 +14,9 @@ import psutil
 
 from streamfuse import Client
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.engine import LocalEngine
 from streamfuse.runtime.store import Store
-from streamfuse.scoring.plan import make_plan
-from streamfuse.scoring.settings import make_settings
 from streamfuse.service.access import Access, Address
 from streamfuse.service.limits import Limits
 from streamfuse.service.server import serving as serving_on_threads
@@ -81,16 +80,13 @@ def serving(out, matchers, *options, token=None, workers=0, env=None, prefix=())
 @contextmanager
 def serving_here(out, matchers, *, settings=None, plugins=(), token=None, tls=None, store=None, **limits):
     """The same servers on threads, which start in no time. `store` has the options of Store."""
-    registry = Registry(plugins)
-    plan = make_plan(make_settings(settings or {}), list(matchers), registry)
+    configuration = Configuration.of(settings or {}, registry=Registry(plugins))
     access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), token, tls)
     limits = Limits(**{"deadline": 60.0, "pending_probes": 50_000, "request_bytes": 2**26, **limits})
     with ExitStack() as stack:
-        opened = Store(out, plan, registry.origins, **{"horizon": 10**6, **(store or {})})
+        opened = Store(out, configuration, matchers, **{"horizon": 10**6, **(store or {})})
         stack.callback(opened.close)
-        server = stack.enter_context(
-            serving_on_threads(LocalEngine(plan, capacity=3), opened, limits, access)
-        )
+        server = stack.enter_context(serving_on_threads(LocalEngine(capacity=3), opened, limits, access))
         http = stack.enter_context(_http(server.http, token))
         yield Server(out, server.http, server.flight, http, token, service=server.service)
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from streamfuse import InputError, Scorer, SettingsError, StreamfuseError, make_batch
 from streamfuse.runtime.engine import LocalEngine
-from streamfuse.runtime.pipeline import Pipeline
+from streamfuse.runtime.partition import Partition
 from streamfuse_ray import RayScorer
-from tests.support.engines import assert_same, cut, opened, run, run_here, troubled_stream
+from tests.support.engines import assert_same, cut, labels_of, opened, run, run_here, troubled_stream, watched
 
 stream_of = cache(troubled_stream)
 
@@ -45,16 +45,27 @@ def test_answers_are_those_of_one_process_at_any_batch_size(engine, seed, fault,
     assert_same(run(engine, [stream[start:stop] for start, stop in pairwise(edges)]), expected)
 
 
-def test_late_labels_and_acceptance_reach_the_monitor(engine):
-    def relabelled(engine):
-        pipeline, batch = Pipeline(engine), stream_of()[:1000]
-        (step,) = pipeline.process([batch.drop_columns(["truth", "enrolled"])])
-        alerts = pipeline.relabel(step.results, batch["truth"]).alerts + pipeline.accept("iris").alerts
-        return alerts, pipeline.summary()
+def test_commands_between_batches_in_flight_take_effect_where_they_do_in_process(engine):
+    def commanded(on):
+        partition, stream = Partition.in_memory(engine.configuration, on), stream_of()[:1000]
+        alerts, results = watched(partition), []
+        commands = {
+            2: lambda: partition.configure({"matchers": {"voice": {"mode": "shadow"}}}),
+            4: lambda: partition.label(labels_of(stream[:300])),
+            6: lambda: partition.configure({"matchers": {"voice": {"mode": None}, "face": {"weight": 2}}}),
+            8: lambda: partition.accept("iris"),
+        }
+        for number, batch in enumerate(
+            partition.process(cut(stream.drop_columns(["truth", "enrolled"]), 100))
+        ):
+            results += batch.to_pylist()
+            commands.get(number, dict)()
+        return results, alerts, partition.summary()
 
-    alerts, summary = relabelled(engine)
-    assert summary["labelled"] == 1000
-    assert (alerts, summary) == relabelled(LocalEngine(engine.plan))
+    results, alerts, summary = commanded(engine)
+    assert summary["labelled"] == 300
+    assert [row["sequence"] for row in results if "voice" not in row["counted"]] == list(range(300, 700))
+    assert (results, alerts, summary) == commanded(LocalEngine())
 
 
 def test_bad_input_raises_what_it_would_in_process(engine):
@@ -66,14 +77,17 @@ def test_bad_input_raises_what_it_would_in_process(engine):
         run(engine, [good, bad, good])
     assert (type(there.value), str(there.value)) == (InputError, str(here.value))
     with pytest.raises(InputError, match=r"^There is no matcher called 'irs'\. Did you mean 'iris'\?$"):
-        Pipeline(engine).accept("irs")
+        Partition.in_memory(engine.configuration, engine).accept("irs")
     assert_same(run(engine, [good]), run_here(engine, [good]))
 
 
 def test_work_in_flight_is_bounded(engine):
     taken = []
     batches = (taken.append(batch) or batch for batch in cut(stream_of()[:600], 20))
-    ahead = [len(taken) - done for done, _ in enumerate(Pipeline(engine).process(batches))]
+    ahead = [
+        len(taken) - done
+        for done, _ in enumerate(Partition.in_memory(engine.configuration, engine).process(batches))
+    ]
     assert max(ahead) == engine.capacity < 10
 
 

@@ -12,7 +12,7 @@ import pytest
 from streamfuse import PluginError, StreamfuseError, make_batch
 from streamfuse.plugin import Normalizer
 from streamfuse_ray import pool
-from tests.support.actors import MONITOR, SCORING, actor_pids, survivors, wait_for_actors
+from tests.support.actors import SCORING, actor_pids, survivors, wait_for_actors
 from tests.support.engines import assert_same, cut, opened, run, run_here, troubled_stream
 
 RAISES, CRASHES, HANGS, SLOW = 1001, 1002, 1003, 1004
@@ -52,7 +52,6 @@ def engine(cluster):
 def deadline(engine, seconds):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine._scorers, "_deadline", seconds)
-        patch.setattr(engine._monitor, "_deadline", seconds)
         yield
 
 
@@ -68,19 +67,17 @@ def disturbed(batches, blows, struck):
 
 
 def test_killed_actors_change_nothing(engine, batches, caplog):
-    struck, blows = [], {9: (SCORING, signal.SIGKILL), 14: (MONITOR, signal.SIGKILL)}
+    struck, blows = [], {9: (SCORING, signal.SIGKILL), 14: (SCORING, signal.SIGKILL)}
     assert_same(run(engine, disturbed(batches, blows, struck)), run_here(engine, batches))
     assert "A scoring actor died" in caplog.text
-    assert "A monitor actor died" in caplog.text
 
 
 def test_frozen_actors_are_ended_and_change_nothing(engine, batches, caplog):
     engine._scorers.wait_until_ready(3)
-    struck, blows = [], {9: (SCORING, signal.SIGSTOP), 18: (MONITOR, signal.SIGSTOP)}
+    struck, blows = [], {9: (SCORING, signal.SIGSTOP), 18: (SCORING, signal.SIGSTOP)}
     with deadline(engine, 3):
         assert_same(run(engine, disturbed(batches, blows, struck)), run_here(engine, batches))
     assert "A scoring actor gave no answer in 3 s" in caplog.text
-    assert "A monitor actor gave no answer in 3 s" in caplog.text
     assert not survivors(struck)
 
 
@@ -98,8 +95,8 @@ def test_a_plugins_error_costs_no_actor(engine, caplog):
 
 
 def test_a_batch_that_kills_every_actor_fails_alone(engine, batches):
-    nobody = np.zeros(4, bool)
-    tickets = [engine.score(work, nobody) for work in [batches[0], holding(CRASHES), *batches[1:6]]]
+    plan = engine.configuration.plan
+    tickets = [engine.score(work, plan) for work in [batches[0], holding(CRASHES), *batches[1:6]]]
     with pytest.raises(StreamfuseError, match=r"^Gave up on a batch .* cost 3 scoring actors"):
         tickets.pop(1).result()
     assert [ticket.result().results["probe_id"] for ticket in tickets] == [b["probe_id"] for b in batches[:6]]

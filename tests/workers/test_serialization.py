@@ -12,7 +12,7 @@ from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.score import score
 from streamfuse_ray.serialization import pack_code, pack_scored, pack_work, unpack_scored, unpack_work
-from tests.support.engines import opened
+from tests.support.engines import configured, opened
 
 
 @pytest.mark.parametrize("shortlist", [None, 20])
@@ -35,8 +35,7 @@ def test_a_slice_with_a_column_of_views_still_travels():
 
 
 def test_results_carry_each_matchers_part_once():
-    with opened(0) as engine:
-        scored = score(Simulation(gallery=50).batch(0, 500), engine.plan)
+    scored = score(Simulation(gallery=50).batch(0, 500), configured().plan)
     packed = pack_scored(scored)
     assert unpack_scored(packed).results.equals(scored.results)
     needed = scored.results.nbytes + len(pickle.dumps(scored.evidence))

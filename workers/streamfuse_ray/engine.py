@@ -30,9 +30,8 @@ log = logging.getLogger("streamfuse.ray")
 class RayEngine:
     """Without `workers`, it takes every free CPU."""
 
-    def __init__(self, plan: Plan, registry: Registry, workers: int | None, address: str | None) -> None:
+    def __init__(self, registry: Registry, workers: int | None, address: str | None) -> None:
         check_workers(workers)
-        self.plan = plan
         self._deadline = _read_deadline()
         self._config = WorkerConfig.of(registry)
         self._packed: tuple[Plan, bytes] | None = None

@@ -6,7 +6,6 @@ from typing import Any, Self
 from streamfuse.errors import StreamfuseError
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.scorer import Scorer
-from streamfuse.scoring.plan import Plan
 from streamfuse_ray.cluster import connected
 from streamfuse_ray.engine import RayEngine, check_workers
 
@@ -29,6 +28,7 @@ class RayScorer(Scorer):
         self._workers = workers
         self._address = address
         self._closed = False
+        self._actors: Engine | None = None
         self._resources = ExitStack()
         self._resources.enter_context(connected(address, workers))
 
@@ -43,8 +43,10 @@ class RayScorer(Scorer):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _engine(self, plan: Plan) -> Engine:
+    def _engine(self) -> Engine:
         if self._closed:
             raise StreamfuseError("This scorer has been closed.")
-        engine = RayEngine(plan, self._registry, self._workers, self._address)
-        return self._resources.enter_context(closing(engine))
+        if self._actors is None:
+            engine = RayEngine(self._configuration.registry, self._workers, self._address)
+            self._actors = self._resources.enter_context(closing(engine))
+        return self._actors

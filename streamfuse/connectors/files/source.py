@@ -83,9 +83,14 @@ class Source:
         return self._truth.task if self._truth else None
 
     @cached_property
+    def schema(self) -> pa.Schema:
+        """Of its first probes."""
+        return next(iter(self._whole.chunks(False))).schema
+
+    @property
     def directions(self) -> dict[str, str]:
         """Those that the order of the files shows."""
-        return shown_directions(next(iter(self._whole.chunks(False))).schema)
+        return shown_directions(self.schema)
 
     @cached_property
     def fingerprint(self) -> str:

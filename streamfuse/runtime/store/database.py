@@ -3,30 +3,38 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from streamfuse.errors import StorageError
 from streamfuse.runtime.store.files import DATABASE
+from streamfuse.runtime.store.format1.tables import migrate_tables
 
 # Covers the tables, the monitor state in them and the columns of the results.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-TABLES = """
-CREATE TABLE notes (key TEXT PRIMARY KEY, value NOT NULL);
--- One row for each time that a process took up the stream.
-CREATE TABLE starts (id INTEGER PRIMARY KEY, time REAL NOT NULL, audit TEXT NOT NULL);
-CREATE TABLE commits (first INTEGER PRIMARY KEY, time REAL NOT NULL, start INTEGER NOT NULL);
--- Results that are committed but not yet in Parquet, as Arrow IPC.
-CREATE TABLE journal (first INTEGER PRIMARY KEY, size INTEGER NOT NULL, results BLOB NOT NULL);
-CREATE TABLE parts (first INTEGER PRIMARY KEY, size INTEGER NOT NULL, time REAL NOT NULL);
--- `digests` is a JSON object by matcher, or null for a probe that version 1.0 stored.
-CREATE TABLE recent (sequence INTEGER PRIMARY KEY, probe_id TEXT NOT NULL UNIQUE, digests TEXT);
--- Late labels. Results keep the label that their probe came with.
-CREATE TABLE labels (sequence INTEGER PRIMARY KEY, truth TEXT);
-CREATE TABLE alerts (id INTEGER PRIMARY KEY, time REAL NOT NULL, alert TEXT NOT NULL);
-"""
+TABLES = {
+    "notes": "(key TEXT PRIMARY KEY, value NOT NULL)",
+    # One row for each time that a process took up the stream.
+    "starts": "(id INTEGER PRIMARY KEY, time REAL NOT NULL, audit TEXT NOT NULL)",
+    "commits": "(first INTEGER PRIMARY KEY, time REAL NOT NULL, start INTEGER NOT NULL)",
+    "plans": "(version INTEGER PRIMARY KEY, first INTEGER NOT NULL, time REAL NOT NULL, "
+    "record TEXT NOT NULL, settings TEXT)",
+    "state": "(field TEXT NOT NULL, page INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (field, page))",
+    # Results that are committed but not yet in Parquet, as Arrow IPC.
+    "journal": "(first INTEGER PRIMARY KEY, size INTEGER NOT NULL, results BLOB NOT NULL)",
+    "parts": "(first INTEGER PRIMARY KEY, size INTEGER NOT NULL, time REAL NOT NULL)",
+    # `digests` is a JSON object by matcher, or null for a probe that version 1.0 stored.
+    "recent": "(sequence INTEGER PRIMARY KEY, probe_id TEXT NOT NULL UNIQUE, digests TEXT)",
+    # Late labels. Results keep the label that their probe came with.
+    "labels": "(sequence INTEGER PRIMARY KEY, truth TEXT, enrolled INTEGER)",
+    "alerts": "(id INTEGER PRIMARY KEY, time REAL NOT NULL, alert TEXT NOT NULL)",
+}
+INDEXES = {
+    "plans_by_sequence": "plans (first)",
+    "changes": "plans (version) WHERE settings IS NOT NULL",
+}
 
 
 class Database:
@@ -57,8 +65,9 @@ class Database:
             return self._connection.execute(statement, values).fetchall()
 
     def insert(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self.lock, self._translated():
-            self._connection.executemany(statement, rows)
+        if rows:
+            with self.lock, self._translated():
+                self._connection.executemany(statement, rows)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -89,9 +98,28 @@ class Database:
                     self._connection.execute("PRAGMA journal_mode = DELETE")
             self._connection.close()
 
+    def upgrade(self) -> None:
+        """Bring the tables, if there are any, to this format. Call it in a transaction."""
+        if (version := self._version()) < FORMAT_VERSION:
+            for name, columns in TABLES.items():
+                self.query(f"CREATE TABLE IF NOT EXISTS {name} {columns}")
+            for name, columns in INDEXES.items():
+                self.query(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+            if version == 1:
+                migrate_tables(self._connection)
+            self.query(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def clear(self) -> None:
+        """Forget a stream that never began. Notes of how to reach it, such as its name, stay."""
+        for name in ("starts", "plans", "state"):
+            self.query(f"DELETE FROM {name}")
+        self.query("DELETE FROM notes WHERE key NOT LIKE 'note:%'")
+
+    def _version(self) -> int:
+        return int(self.query("PRAGMA user_version")[0][0])
+
     def _prepare(self) -> None:
-        (version,) = self._connection.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
+        if (version := self._version()) > FORMAT_VERSION:
             raise StorageError(
                 f"{self.directory} has format {version}, and this streamfuse reads up to "
                 f"{FORMAT_VERSION}. Upgrade it."
@@ -101,12 +129,13 @@ class Database:
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                 "PRAGMA secure_delete = FAST;"
             )
-            if version == 0:
-                self._connection.executescript(
-                    f"BEGIN; {TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-                )
-            if not self.query("SELECT 1 FROM pragma_table_info('recent') WHERE name = 'digests'"):
-                self.query("ALTER TABLE recent ADD COLUMN digests TEXT")
+        elif version < FORMAT_VERSION:
+            # A reader leaves the directory as it is, and upgrades a private copy.
+            with closing(self._connection) as stored:
+                self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+                stored.backup(self._connection)
+            with self.transaction():
+                self.upgrade()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

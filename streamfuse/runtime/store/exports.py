@@ -3,18 +3,17 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import asdict
 
 import pyarrow as pa
 
 from streamfuse.errors import StorageError
-from streamfuse.monitor.fold import resume
 from streamfuse.monitor.summary import summarize
-from streamfuse.plugin import State
+from streamfuse.runtime.checkpoint import Checkpoint, Snapshot
 from streamfuse.runtime.store import files, parts
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.reader import StoreReader
-from streamfuse.scoring.plan import Plan
 
 PART_BYTES = 32 * 2**20
 
@@ -22,18 +21,17 @@ PART_BYTES = 32 * 2**20
 class Exports:
     """Whatever a crash or a full disk leaves unwritten, the next flush makes good.
 
-    `latest` gives the state and the results' schema as of the last commit.
+    `latest` gives the stream and the results' schema as of the last commit.
     """
 
     def __init__(
         self,
         database: Database,
-        plan: Plan,
-        latest: Callable[[], tuple[State, pa.Schema]],
+        latest: Callable[[], tuple[Snapshot, pa.Schema]],
         flush_seconds: float,
         retention_seconds: float | None,
     ) -> None:
-        self._database, self._directory, self._plan, self._latest = database, database.directory, plan, latest
+        self._database, self._directory, self._latest = database, database.directory, latest
         self._flush_seconds, self._retention = flush_seconds, retention_seconds
         self._flushing = threading.Lock()
         self._waiting_bytes, self._stale_since = 0, time.monotonic()
@@ -41,15 +39,15 @@ class Exports:
         self._written_schema: pa.Schema | None = None
         (self._directory / files.RESULTS).mkdir(0o700, exist_ok=True)
 
-    def follow(self, result_bytes: int, alert_lines: Sequence[str]) -> None:
+    def follow(self, checkpoint: Checkpoint) -> None:
         """Call it after each commit, while still holding the database's lock."""
-        self._waiting_bytes += result_bytes
+        self._waiting_bytes += sum(batch.get_total_buffer_size() for batch in checkpoint.results)
         if not self._stale:
             self._stale, self._stale_since = True, time.monotonic()
-        if alert_lines and not self._alerts_file_behind:
+        if checkpoint.alerts and not self._alerts_file_behind:
             try:
                 with open(self._directory / files.ALERTS, "a", opener=files.private) as file:
-                    file.writelines(f"{line}\n" for line in alert_lines)
+                    file.writelines(f"{json.dumps(asdict(alert))}\n" for alert in checkpoint.alerts)
             except OSError:
                 self._alerts_file_behind = True  # the commit stands, and the next flush rewrites the file
 
@@ -61,7 +59,7 @@ class Exports:
     def flush(self) -> None:
         with self._flushing:
             with self._database.lock:
-                state, schema = self._latest()
+                (_, plan, state), schema = self._latest()
                 waiting = self._database.query("SELECT first, size FROM journal ORDER BY first")
                 self._waiting_bytes, self._stale, self._stale_since = 0, False, time.monotonic()
             try:
@@ -69,10 +67,7 @@ class Exports:
                 self._write_results(waiting, schema)
                 self._write_alerts()
                 with files.replacing(self._directory / files.SUMMARY) as file:
-                    file.write(
-                        json.dumps(summarize(resume(self._plan, state).plan, state), indent=2).encode()
-                        + b"\n"
-                    )
+                    file.write(json.dumps(summarize(plan, state), indent=2).encode() + b"\n")
             except (OSError, StorageError) as error:
                 self._stale = True
                 raise StorageError(f"Cannot write to {self._directory}: {error}") from error
@@ -91,8 +86,8 @@ class Exports:
             self._written_schema = schema
         if not waiting:
             return
-        first, end, archive = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
-        batches = (archive.journal_entry(start) for start, _ in waiting)
+        first, end, reader = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
+        batches = (reader.journal_entry(start) for start, _ in waiting)
         parts.write_part(self._directory, first, batches, schema)
         with self._database.transaction():
             self._database.query("DELETE FROM journal WHERE first < ?", end)

@@ -67,7 +67,7 @@ def _store(directory: Path, open_store: Callable[[Path], Store]) -> Iterator[Sto
             yield store
     except BaseException:
         # A run that fails at its first batch leaves nothing in the way of the next try.
-        if not store.state["probes"]:
+        if not store.snapshot.probes:
             files.remove_contents(directory)
             if not existed:
                 _remove_if_unused(directory)
@@ -77,8 +77,8 @@ def _store(directory: Path, open_store: Callable[[Path], Store]) -> Iterator[Sto
 def _holds_probes(directory: Path) -> bool:
     if files.DATABASE not in files.present(directory):
         return False
-    with closing(StoreReader.read(directory)) as archive:
-        return archive.has_probes
+    with closing(StoreReader.read(directory)) as reader:
+        return reader.has_stream
 
 
 def _remove_if_unused(directory: Path) -> None:

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from streamfuse.errors import InputError, StorageError
 from streamfuse.runtime.store.files import RESULTS, replacing
+from streamfuse.runtime.store.format1.tables import renamed
 
 # Looking up one old answer reads one row group.
 ROW_GROUP_BYTES = 2**21
@@ -38,6 +39,16 @@ def write_part(directory: Path, first: int, batches: Iterable[pa.RecordBatch], s
             writer.write_table(pa.Table.from_batches([conformed(batch, schema) for batch in group]))
 
 
+def rename_columns(directory: Path, schema: pa.Schema) -> None:
+    """Write again any part of format 1 with a column under a name that results have since taken."""
+    for path in sorted((directory / RESULTS).glob("part-*.parquet")):
+        first = int(path.stem.removeprefix("part-"))
+        with open_part(directory, first) as part:
+            nothing = pa.RecordBatch.from_pylist([], part.schema_arrow)
+            if renamed(nothing).schema.names != nothing.schema.names:
+                write_part(directory, first, part.iter_batches(), schema)
+
+
 def open_part(directory: Path, first: int) -> pq.ParquetFile:
     path = part_path(directory, first)
     try:
@@ -60,6 +71,7 @@ def read_rows(directory: Path, first: int, sequences: list[int]) -> Iterator[pa.
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     if batch.schema.equals(schema):
         return batch
+    batch = renamed(batch)
     known = {field.name for field in batch.schema if field.type != pa.null()}
     columns = [
         batch[field.name].cast(field.type) if field.name in known else pa.nulls(len(batch), field.type)
@@ -74,6 +86,10 @@ def widened(schema: pa.Schema, fields: Iterable[pa.Field]) -> pa.Schema:
         place = schema.get_field_index(field.name)
         stored = schema.field(place).type if place >= 0 else None
         if stored is not None and field.type in (stored, pa.null()):
+            continue
+        if field.name == "matchers":  # a stream keeps every matcher that it has had
+            if new := [own for own in field.type if own.name not in stored.names]:
+                schema = schema.set(place, field.with_type(pa.struct([*stored, *new])))
             continue
         if stored not in (None, pa.null()):
             raise InputError(

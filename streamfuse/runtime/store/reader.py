@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from streamfuse.errors import StorageError
 from streamfuse.plugin import Alert
-from streamfuse.runtime.store import parts
+from streamfuse.runtime.checkpoint import Label, with_labels
+from streamfuse.runtime.store import parts, plans
 from streamfuse.runtime.store.database import Database
 
 
@@ -42,9 +43,12 @@ class StoreReader:
         return pa.ipc.read_schema(pa.py_buffer(self._database.note("schema")))
 
     @property
-    def has_probes(self) -> bool:
-        # A process that was killed at its very start leaves a database without tables.
-        return bool(self._database.query("SELECT 1 FROM sqlite_master") and self._database.note("state"))
+    def has_stream(self) -> bool:
+        """Whether anything was stored beyond a start."""
+        ((changed,),) = self._database.query("SELECT count(*) > 1 FROM (SELECT 1 FROM plans LIMIT 2)")
+        probes = self._database.query("SELECT content FROM state WHERE field = '/probes'")
+        old = self._database.query("SELECT json_extract(value, '$.probes') FROM notes WHERE key = 'state'")
+        return bool(old[0][0] if old else changed or (probes and json.loads(probes[0][0])["value"]))
 
     def alerts(self, after: int = 0, limit: int = -1) -> list[StoredAlert]:
         """In order, from the one after this id."""
@@ -59,7 +63,7 @@ class StoreReader:
         return int(self._database.query("SELECT coalesce(max(id), 0) FROM alerts")[0][0])
 
     def audit(self, sequence: int) -> dict[str, Any]:
-        """When a probe's answer was committed, and with which settings, version and plugins."""
+        """When a probe's answer was committed, and with which plan, settings, version and plugins."""
         rows = self._database.query(
             "SELECT commits.time, audit FROM commits JOIN starts ON start = id "
             "WHERE first <= ? ORDER BY first DESC LIMIT 1",
@@ -67,7 +71,11 @@ class StoreReader:
         )
         if not rows:
             raise StorageError(f"Probe {sequence} is no longer kept in {self.directory}.")
-        return {"time": datetime.fromtimestamp(rows[0][0], UTC).isoformat(), **json.loads(rows[0][1])}
+        time = datetime.fromtimestamp(rows[0][0], UTC).isoformat()
+        return {"time": time, **json.loads(rows[0][1]), **plans.plan_at(self._database, sequence)}
+
+    def changes(self) -> list[dict[str, Any]]:
+        return plans.changes(self._database)
 
     def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
         """Of those probes that are within the service's horizon."""
@@ -113,18 +121,17 @@ class StoreReader:
             with parts.open_part(self.directory, first) as part:
                 yield from part.iter_batches(1024, columns=columns)
 
+    def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:
+        return self.with_late_labels(self.results(sequences))
+
     def with_late_labels(self, results: pa.RecordBatch) -> pa.RecordBatch:
-        """The same rows, with the labels now in force as their truth."""
-        sequences = results["sequence"].to_pylist()
-        late = dict(
-            self._database.query(
-                "SELECT * FROM labels WHERE sequence IN (SELECT value FROM json_each(?))",
-                json.dumps(sequences),
-            )
+        """The same rows, with the labels now in force."""
+        rows = self._database.query(
+            "SELECT * FROM labels WHERE sequence IN (SELECT value FROM json_each(?))",
+            json.dumps(results["sequence"].to_pylist()),
         )
-        truth = [late.get(*pair) for pair in zip(sequences, results["truth"].to_pylist(), strict=True)]
-        place = results.schema.get_field_index("truth")
-        return results.set_column(place, results.field(place), pa.array(truth, pa.string()))
+        late = {n: Label(truth, None if enrolled is None else bool(enrolled)) for n, truth, enrolled in rows}
+        return with_labels(results, late)
 
     def journal_entry(self, first: int) -> pa.RecordBatch:
         ((stored,),) = self._database.query("SELECT results FROM journal WHERE first = ?", first)

@@ -1,9 +1,9 @@
-"""Commits a stream's steps."""
+"""Commits a stream's checkpoints to its output directory."""
 
 import json
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -13,26 +13,27 @@ from typing import Any
 import pyarrow as pa
 from pydantic_core import to_json
 
-from streamfuse.errors import StorageError
-from streamfuse.monitor import fold
-from streamfuse.monitor.state import decode_state, encode_state
+from streamfuse.errors import SettingsError, StorageError
+from streamfuse.monitor.state import decode_state
 from streamfuse.plugin import State
-from streamfuse.runtime.pipeline import Step
-from streamfuse.runtime.store import files, parts
-from streamfuse.runtime.store.continuity import check_continuity
+from streamfuse.runtime.checkpoint import Checkpoint, NewPlan, Snapshot
+from streamfuse.runtime.configuration import Configuration, Layer
+from streamfuse.runtime.store import continuity, files, parts, plans
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.exports import Exports
+from streamfuse.runtime.store.format1.state import migrated_state
+from streamfuse.runtime.store.pages import Pages, from_pages, to_pages
 from streamfuse.runtime.store.reader import StoreReader
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.results import result_schema
 
 
 class Store(StoreReader):
-    """The one writer of an output directory. It continues the stream stored there, if the settings fit.
+    """The one writer of an output directory. It continues the stream stored there, if there is one.
 
-    One SQLite transaction makes results, alerts, monitor state and position durable together. The Parquet
-    parts, alerts.jsonl and summary.json are derived from it, so a crash at any point loses nothing.
-    One thread commits; any may read, keep notes or flush.
+    One SQLite transaction makes a checkpoint durable. The Parquet parts, alerts.jsonl and summary.json are
+    derived from it, so a crash at any point loses nothing. One thread commits; any may read, keep notes or
+    flush. `configuration` and `matchers` are this start's flags; a stored stream needs no `matchers`.
 
     `source` is the fingerprint of a file run's input, or None for a live stream. The latest `horizon`
     probes can be found by id. Results reach Parquet `flush_seconds` after their commit, provided that
@@ -43,8 +44,8 @@ class Store(StoreReader):
     def __init__(
         self,
         directory: Path,
-        plan: Plan,
-        plugins: Sequence[str],
+        configuration: Configuration,
+        matchers: Sequence[str] | None = None,
         *,
         name: str | None = None,
         source: str | None = None,
@@ -52,69 +53,45 @@ class Store(StoreReader):
         flush_seconds: float = 60.0,
         retention_seconds: float | None = None,
     ) -> None:
-        self.plan, self._horizon = plan, horizon
-        audit = {
-            "version": version("streamfuse"),
-            "plugins": list(plugins),
-            "settings": plan.describe(),
-            "input": source,
-        }
+        self._horizon = horizon
+        audit = {"version": version("streamfuse"), "plugins": configuration.registry.origins, "input": source}
         with ExitStack() as opened:
             opened.enter_context(files.lock_directory(directory))
             if (strangers := files.present(directory)) and files.DATABASE not in strangers:
                 raise StorageError(
                     f"{directory} holds {strangers[0]}, but no stream to continue. Choose another --out."
                 )
-            super().__init__(Database(directory, writable=True))
-            opened.callback(self._database.close)
-            self.state = self._take_up(audit)
-            self._schema = super().schema
-            self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
-            self.set_note("name", self.name)
+            super().__init__(database := Database(directory, writable=True))
+            opened.callback(database.close)
+            # One transaction, so that a refusal or a crash leaves even an older format as it was.
+            with database.transaction():
+                database.upgrade()
+                first = self._take_up(configuration, matchers, audit)
+                self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
+                self.set_note("name", self.name)
+                self._schema, self._pages = self._write(first, None)
+            self.snapshot = first.snapshot
             self._exports = Exports(
-                self._database, plan, lambda: (self.state, self._schema), flush_seconds, retention_seconds
+                database, lambda: (self.snapshot, self._schema), flush_seconds, retention_seconds
             )
             self.flush()
             self._opened = opened.pop_all()
 
     @property
+    def plan(self) -> Plan:
+        return self.snapshot.plan
+
+    @property
     def schema(self) -> pa.Schema:
         return self._schema
 
-    def commit(
-        self,
-        steps: Sequence[Step],
-        labels: Mapping[int, str | None] | None = None,
-        digests: Callable[[str], Mapping[str, int]] | None = None,
-    ) -> None:
-        """All or nothing. `labels` maps sequences to the late labels that these steps took in.
-
-        `digests` gives, for a probe's id, those of its scores.
-        """
-        batches = [step.results for step in steps if step.results is not None and len(step.results)]
-        alerts = [json.dumps(asdict(alert)) for step in steps for alert in step.alerts]
-        entries = [(batch["sequence"][0].as_py(), len(batch), _serialized(batch)) for batch in batches]
-        state, database, now = steps[-1].state, self._database, time.time()
-        with database.lock:
-            schema = self._schema
-            for batch in batches:
-                if not batch.schema.equals(schema):
-                    schema = parts.widened(schema, batch.schema)
-            with database.transaction():
-                if schema is not self._schema:
-                    database.set_note("schema", schema.serialize().to_pybytes())
-                database.set_note("state", encode_state(state))
-                database.insert("INSERT INTO journal VALUES (?, ?, ?)", entries)
-                database.insert(
-                    "INSERT INTO commits VALUES (?, ?, ?)",
-                    [(entry[0], now, self._start) for entry in entries[:1]],
-                )
-                database.insert("INSERT INTO alerts VALUES (NULL, ?, ?)", [(now, alert) for alert in alerts])
-                database.insert("REPLACE INTO labels VALUES (?, ?)", list((labels or {}).items()))
-                if self._horizon:
-                    self._remember(batches, state["probes"], digests)
-            self.state, self._schema = state, schema
-            self._exports.follow(sum(len(entry[2]) for entry in entries), alerts)
+    def commit(self, checkpoint: Checkpoint) -> None:
+        """All or nothing."""
+        with self._database.lock:
+            with self._database.transaction():
+                written = self._write(checkpoint, self.snapshot.configuration)
+            (self._schema, self._pages), self.snapshot = written, checkpoint.snapshot
+            self._exports.follow(checkpoint)
 
     def add_digests(self, digests: Mapping[str, Mapping[str, int]]) -> None:
         """By probe id, for scores that came after the probe's answer."""
@@ -145,30 +122,86 @@ class Store(StoreReader):
             with suppress(StorageError):
                 self._database.shrink()
 
-    def _take_up(self, audit: dict[str, Any]) -> State:
-        database = self._database
-        with database.transaction():
-            stored = database.note("state")
-            state = fold.start(self.plan) if stored is None else decode_state(stored)
-            if state["probes"]:
-                ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
-                check_continuity(self.directory, json.loads(latest), audit)
-            else:
-                state = fold.start(self.plan)
-                database.set_note("schema", result_schema(self.plan.names).serialize().to_pybytes())
-            ((self._start,),) = database.query(
-                "INSERT INTO starts VALUES (NULL, ?, ?) RETURNING id", time.time(), json.dumps(audit)
-            )
-        return state
+    def _take_up(self, given: Configuration, matchers: Sequence[str] | None, audit: Layer) -> Checkpoint:
+        """The stream as this process begins with it."""
+        database, stored = self._database, self.has_stream
+        before = json.loads(database.note("flags")) if stored else {"matchers": {}}
+        if not (matchers or stored):
+            raise SettingsError(f"{self.directory} holds no stream yet. Name its matchers with --matchers.")
+        given = given.for_matchers(matchers or list(before["matchers"]))
+        if stored:
+            ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
+            continuity.check_origin(self.directory, json.loads(latest), audit)
+            configuration = Configuration(json.loads(database.note("settings")), given.registry)
+            first = Checkpoint(Snapshot.of(configuration, self._stored_state(configuration)))
+            continuity.restart(first, self.directory, before, given.stored(), live=audit["input"] is None)
+            self._schema = super().schema
+        else:
+            database.clear()
+            first = Checkpoint(snapshot := Snapshot.of(given), plans=[NewPlan(0, snapshot.plan, "start")])
+            self._schema, self._pages = result_schema(()), {}
+        database.set_note("flags", json.dumps(given.stored()))
+        ((self._start,),) = database.query(
+            "INSERT INTO starts VALUES (NULL, ?, ?) RETURNING id", time.time(), json.dumps(audit)
+        )
+        return first
 
-    def _remember(
-        self, batches: list[pa.RecordBatch], probes: int, digests: Callable[[str], Mapping[str, int]] | None
-    ) -> None:
-        for batch in batches:
+    def _stored_state(self, configuration: Configuration) -> State:
+        rows = self._database.query("SELECT * FROM state ORDER BY field, page")
+        self._pages = {(path, page): content for path, page, content in rows}
+        if rows:
+            return from_pages(rows)
+        ((old,),) = self._database.query("DELETE FROM notes WHERE key = 'state' RETURNING value")
+        ((latest,),) = self._database.query("SELECT max(version) FROM plans")
+        parts.rename_columns(self.directory, super().schema)
+        return migrated_state(decode_state(old), configuration.plan, latest)
+
+    def _write(self, checkpoint: Checkpoint, known: Configuration | None) -> tuple[pa.Schema, Pages]:
+        database, now, schema = self._database, time.time(), self._schema
+        configuration, plan, state = checkpoint.snapshot
+        if configuration is not known:
+            database.set_note("settings", json.dumps(configuration.stored()))
+            schema = parts.widened(schema, result_schema(plan.names))
+        for batch in checkpoint.results:
+            if not batch.schema.equals(schema):
+                schema = parts.widened(schema, batch.schema)
+        if schema is not self._schema:
+            database.set_note("schema", schema.serialize().to_pybytes())
+        pages = self._write_state(state)
+        entries = [
+            (batch["sequence"][0].as_py(), len(batch), _serialized(batch)) for batch in checkpoint.results
+        ]
+        inserts: dict[str, list[Any]] = {
+            "INSERT INTO journal VALUES (?, ?, ?)": entries,
+            "INSERT INTO commits VALUES (?, ?, ?)": [(entry[0], now, self._start) for entry in entries[:1]],
+            "INSERT INTO plans VALUES (?, ?, ?, ?, ?)": [plans.row(new, now) for new in checkpoint.plans],
+            "INSERT INTO alerts VALUES (NULL, ?, ?)": [
+                (now, json.dumps(asdict(alert))) for alert in checkpoint.alerts
+            ],
+            "REPLACE INTO labels VALUES (?, ?, ?)": [(n, *label) for n, label in checkpoint.labels.items()],
+        }
+        for statement, rows in inserts.items():
+            database.insert(statement, rows)
+        if self._horizon:
+            self._remember(checkpoint)
+        return schema, pages
+
+    def _write_state(self, state: State) -> Pages:
+        old, new = self._pages, to_pages(state)
+        changed = [(*key, content) for key, content in new.items() if old.get(key) != content]
+        self._database.insert("REPLACE INTO state VALUES (?, ?, ?)", changed)
+        self._database.insert("DELETE FROM state WHERE field = ? AND page = ?", list(old.keys() - new.keys()))
+        return new
+
+    def _remember(self, checkpoint: Checkpoint) -> None:
+        digests = checkpoint.digests
+        for batch in checkpoint.results:
             ids = enumerate(batch["probe_id"].to_pylist(), batch["sequence"][0].as_py())
             rows = [(number, name, digests and to_json(digests(name)).decode()) for number, name in ids]
             self._database.insert("REPLACE INTO recent VALUES (?, ?, ?)", rows)
-        self._database.query("DELETE FROM recent WHERE sequence < ?", probes - self._horizon)
+        self._database.query(
+            "DELETE FROM recent WHERE sequence < ?", checkpoint.snapshot.probes - self._horizon
+        )
 
 
 def _serialized(batch: pa.RecordBatch) -> memoryview:

@@ -5,7 +5,6 @@ The summary cannot show that: its figures cover the stream's whole life.
 
 import threading
 from collections import deque
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.arrays import Floats
-from streamfuse.runtime.pipeline import Step
+from streamfuse.runtime.checkpoint import Checkpoint
 
 
 class Totals(NamedTuple):
@@ -34,10 +33,8 @@ class Tally:
         self._waiting: deque[pa.RecordBatch] = deque()
         self._totals = np.zeros((len(Totals._fields), matchers))
 
-    def take(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.results is not None and len(step.results):
-                self._waiting.append(step.results.select(["candidates", "matchers"]))
+    def take(self, checkpoint: Checkpoint) -> None:
+        self._waiting += (results.select(["candidates", "matchers"]) for results in checkpoint.results)
 
     def totals(self) -> Totals:
         with self._lock:

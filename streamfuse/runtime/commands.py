@@ -1,0 +1,78 @@
+"""What enters a stream besides probes. Each adds to a checkpoint, and returns its answer as JSON."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamfuse.batch.ids import id_array
+from streamfuse.errors import InputError, SettingsError
+from streamfuse.monitor import fold
+from streamfuse.monitor.labels import late_labels
+from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Label
+from streamfuse.runtime.configuration import patch_between
+
+# A mate's id, False for a probe that is not enrolled, or None for no label.
+Truth = str | int | bool | None
+LONGEST_REASON = 1000
+
+
+def label(step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth]) -> dict[str, Any]:
+    given = _labels(labels)
+    sequences = store.sequences(list(given))
+    known = [probe_id for probe_id in given if probe_id in sequences]
+    if known:
+        results = store.labelled_results([sequences[probe_id] for probe_id in known])
+        before = zip(results["truth"].to_pylist(), results["enrolled"].to_pylist(), strict=True)
+        rows = [
+            row
+            for row, (truth, enrolled) in enumerate(before)
+            if Label(truth, False if enrolled is False else None) != given[known[row]]
+        ]
+        step.labels = {sequences[known[row]]: given[known[row]] for row in rows}
+    if step.labels:
+        _, plan, state = step.snapshot
+        truth, enrolled = zip(*step.labels.values(), strict=True)
+        columns = pa.array(truth, pa.string()), pa.array(enrolled, pa.bool_())
+        step.follow(fold.relabel(plan, state, late_labels(plan, state, results.take(rows), *columns)))
+    return {
+        "applied": len(step.labels),
+        "unchanged": len(known) - len(step.labels),
+        "unknown": [probe_id for probe_id in given if probe_id not in sequences],
+    }
+
+
+def accept(step: Checkpoint, matcher: str) -> dict[str, Any]:
+    step.follow(fold.accept(step.snapshot.plan, step.snapshot.state, matcher))
+    return {"alerts": list(map(asdict, step.alerts))}
+
+
+def configure(step: Checkpoint, patch: Mapping[str, Any], reason: str | None) -> dict[str, Any]:
+    if reason is not None and not (isinstance(reason, str) and len(reason) <= LONGEST_REASON):
+        raise SettingsError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
+    old = step.snapshot.configuration
+    new = old.changed(patch)
+    reset = step.reconfigure(new, reason, patch_between(old.stored(), new.stored()))
+    return {
+        "plan": step.snapshot.plan.version,
+        "sequence": step.snapshot.probes,
+        "changed": bool(step.plans),
+        "added": [name for name in new.layer["matchers"] if name not in old.layer["matchers"]],
+        "reset": reset,
+        "alerts": list(map(asdict, step.alerts)),
+        "settings": new.shown(),
+    }
+
+
+def _labels(labels: Mapping[Any, Truth]) -> dict[str, Label]:
+    probes, values = [probe for probe, _ in labels.items()], [value for _, value in labels.items()]
+    flags = [isinstance(value, bool | np.bool_) for value in values]
+    if any(flag and value for flag, value in zip(flags, values, strict=True)):
+        raise InputError("A label is the mate's id, False for a probe that is not enrolled, or None.")
+    mates = id_array([None if flag else value for flag, value in zip(flags, values, strict=True)])
+    return {
+        probe_id: Label(mate or None, False if flag else None)
+        for probe_id, mate, flag in zip(id_array(probes).to_pylist(), mates.to_pylist(), flags, strict=True)
+    }

@@ -1,0 +1,53 @@
+"""Format 1's monitor state, which was one JSON text with matchers by position."""
+
+import numpy as np
+
+from streamfuse.monitor import fold
+from streamfuse.plugin import State
+from streamfuse.scoring.plan import Plan
+
+
+def migrated_state(old: State, plan: Plan, version: int) -> State:
+    """A fresh state of this version, filled in with all that the old one knew."""
+    state = fold.start(plan)
+    own, statistics, accuracy = state["observers"], old["statistics"], old["accuracy"]
+    count, mean, squares = statistics["scores"]
+    low, high = statistics["range"]
+    _fill_whole_stream(
+        own["statistics.scores"],
+        statuses=statistics["statuses"].T,
+        invalid=statistics["invalid"],
+        count=count,
+        mean=mean,
+        squares=squares,
+        low=np.where(count > 0, low, np.inf),
+        high=np.where(count > 0, high, -np.inf),
+    )
+    _fill_whole_stream(
+        own["statistics.accuracy"],
+        probes=old["probes"],
+        labelled=accuracy["labelled"],
+        right=accuracy["fused"],
+        matcher_labelled=accuracy["labelled"],
+        matcher_right=accuracy["matchers"],
+    )
+    _fill_distributions(own["statistics.distributions"], statistics)
+    own["statistics.agreement"] |= old["agreement"]
+    alerts = [{**alert, "segment": None, "key": None} for alert in old["open"]]
+    for name, kept in old["rules"].items():
+        if f"rules.{name}" in own:
+            own[f"rules.{name}"] = kept
+    return {**state, "probes": old["probes"], "plan": version, "open": alerts}
+
+
+def _fill_whole_stream(state: State, **fields: object) -> None:
+    for name, values in fields.items():
+        state[name][0] = values
+
+
+def _fill_distributions(state: State, old: State) -> None:
+    for name in ("genuine", "impostor", "genuine_pairs", "impostor_pairs", "shortlisted"):
+        state[name] = old[name]
+    priority, values = old["leaders"]["priority"], old["leaders"]["values"]
+    state["priority"][:, : len(priority)] = priority
+    state["top_score"][:, : len(priority)], state["top_wscore"][:, : len(priority)] = values.T

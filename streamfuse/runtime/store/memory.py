@@ -1,0 +1,88 @@
+"""The store of a stream that keeps nothing on disk."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfuse.runtime.checkpoint import Checkpoint, Label, Snapshot, with_labels
+from streamfuse.scoring.results import result_name, result_schema
+
+# How far back a late label finds its probe.
+HORIZON, HORIZON_BYTES = 100_000, 64 * 2**20
+# A batch's arrays take far more room than one probe's values, so runs of this many small ones are merged.
+RUN, SMALL = 64, 16
+
+
+class _Kept(NamedTuple):
+    first: int
+    results: pa.RecordBatch
+    size: int
+
+
+class MemoryStore:
+    """It keeps the latest results, up to `HORIZON` probes or `HORIZON_BYTES`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.labels: dict[int, Label] = {}
+        self._kept: list[_Kept] = []
+        self._bytes = self._run = 0
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        self.snapshot = checkpoint.snapshot
+        self.labels |= checkpoint.labels
+        for results in checkpoint.results:
+            alike = self._run and results.schema.equals(self._kept[-1].results.schema)
+            self._run = (self._run + 1 if alike else 1) if len(results) < SMALL else 0
+            self._keep(results)
+            if self._run == RUN:
+                run, self._kept, self._run = self._kept[-RUN:], self._kept[:-RUN], 0
+                self._bytes -= sum(kept.size for kept in run)
+                self._keep(pa.concat_batches([kept.results for kept in run]))
+        self._forget()
+
+    def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
+        """An id that was used again stands for its latest probe."""
+        found: dict[str, int] = {}
+        wanted = pa.array(probe_ids, pa.string())
+        for kept in reversed(self._kept):
+            hits = kept.results.select(["probe_id", "sequence"])
+            hits = hits.filter(pc.is_in(hits["probe_id"], wanted))
+            found = dict(zip(*hits.to_pydict().values(), strict=True)) | found
+            if len(found) == len(wanted):
+                break
+        return found
+
+    def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:
+        rows: dict[int, list[int]] = defaultdict(list)
+        for sequence in sequences:
+            place = bisect_right(self._kept, sequence, key=lambda kept: kept.first) - 1
+            rows[place].append(sequence - self._kept[place].first)
+        tables = [self._own_columns(self._kept[place].results).take(own) for place, own in rows.items()]
+        found = pa.concat_tables(tables, promote_options="permissive")
+        ordered = found.take(pc.index_in(pa.array(sequences, pa.int64()), found["sequence"].combine_chunks()))
+        return with_labels(ordered.combine_chunks().to_batches()[0], self.labels)
+
+    def _own_columns(self, results: pa.RecordBatch) -> pa.Table:
+        """Other columns may change their type from batch to batch."""
+        table, by = pa.table(results.select(result_schema(()).names)), self.snapshot.plan.by
+        if by and (name := result_name(by)) in results.schema.names:
+            return table.append_column(name, results[name].cast(pa.string()))
+        return table
+
+    def _keep(self, results: pa.RecordBatch) -> None:
+        self._kept.append(_Kept(results["sequence"][0].as_py(), results, results.get_total_buffer_size()))
+        self._bytes += self._kept[-1].size
+
+    def _forget(self) -> None:
+        while len(self._kept) > max(self._run, 1) and (
+            self._bytes > HORIZON_BYTES or self._kept[1].first <= self.snapshot.probes - HORIZON
+        ):
+            first, results, size = self._kept.pop(0)
+            self._bytes -= size
+            for sequence in range(first, first + len(results)) if self.labels else ():
+                self.labels.pop(sequence, None)
