@@ -53,7 +53,7 @@ class Distributions(Statistic):
         return {
             "top_score": _quantiles(sign * state["top_score"][matcher]),
             "top_wscore": _quantiles(state["top_wscore"][matcher]),
-            **{name: describe_moments(*state[name][:, matcher].tolist(), sign=sign) for name in CLASSES},
+            **{name: describe_moments(state[name][:, matcher].tolist(), sign) for name in CLASSES},
             "truncated": bool(state["shortlisted"][matcher]),
         }
 

@@ -24,8 +24,9 @@ def merge_moments(moments: Floats, count: AnyArray, mean: Floats, squares: Float
     return np.stack([total, centre, (squares + count * (mean - centre) ** 2).sum(axis=0)])
 
 
-def describe_moments(count: float, mean: float, squares: float, sign: float) -> dict[str, float | None]:
+def describe_moments(moments: list[float], sign: float) -> dict[str, float | None]:
     """The deviation is the population's."""
+    count, mean, squares = moments
     return {
         "count": int(count),
         "mean": sign * mean if count else None,

@@ -51,7 +51,8 @@ def call_observers(
     new_segments: int = 0,
 ) -> tuple[dict[str, State], list[Alert]]:
     """The observers' next states, and the rules' alerts in an order that batches cannot change."""
-    states, alerts = {}, []
+    states = {}
+    alerts: list[Alert] = []
     for key, observer in observers_of(plan).items():
         with guarded(observer):
             own = copy_state(state["observers"][key])

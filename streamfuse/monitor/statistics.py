@@ -43,15 +43,15 @@ class ScoreStatistics(Statistic):
 
     def observe(self, evidence: Evidence, state: State) -> None:
         rows = (evidence.count, evidence.mean, evidence.std, evidence.min, evidence.top_scores)
-        read = (evidence.segment, evidence.status, evidence.invalid, *rows)
-        _add_rows(*(frozen(array) for array in read), *(state[name] for name in FIELDS))
+        read: Any = map(frozen, (evidence.segment, evidence.status, evidence.invalid, *rows))
+        _add_rows(*read, *(state[name] for name in FIELDS))
 
     def matcher_figures(self, state: State, segment: int, matcher: int, sign: float) -> dict[str, Any]:
         own = {name: state[name][segment, matcher].tolist() for name in FIELDS}
         low, high = sorted([sign * own["low"], sign * own["high"]]) if own["count"] else (None, None)
         statuses = own["statuses"]
         return {
-            **describe_moments(own["count"], own["mean"], own["squares"], sign),
+            **describe_moments([own["count"], own["mean"], own["squares"]], sign),
             "min": low,
             "max": high,
             "answered": statuses[Status.SCORED] + statuses[Status.FALLBACK],

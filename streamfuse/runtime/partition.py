@@ -213,7 +213,8 @@ class Partition:
     def _begin(self) -> None:
         self._open = Checkpoint(self.store.snapshot)
         self._scored: list[tuple[Job, pa.RecordBatch]] = []
-        self._held, self._due = 0, float("inf")
+        self._held = 0
+        self._due: float = float("inf")
 
 
 class _Failed(NamedTuple):

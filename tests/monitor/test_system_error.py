@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from streamfuse import Scorer, make_batch
+from tests.support.engines import labels_of
 
 
 def changes(batch, size=None, **settings):
@@ -16,9 +17,6 @@ def changes(batch, size=None, **settings):
 
 def states(alerts):
     return [(alert.state, alert.sequence) for alert in alerts if alert.rule == "system_error"]
-
-
-from tests.support.engines import labels_of
 
 
 def sure_stream(leads, truth=None, enrolled=None):

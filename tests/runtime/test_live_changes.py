@@ -59,7 +59,7 @@ def test_a_shadow_changes_no_answer_until_it_is_promoted():
     scorer = running()
 
     added = scorer.configure(matchers={"voice": {"mode": "shadow"}})
-    sent, unsent = scorer.score(STREAM.batch(100, 50)), scorer.score(three(150, 50))
+    sent, unsent = scorer.score(STREAM.batch(100, 95)), scorer.score(three(195, 5))
     scorer.configure(matchers={"voice": {"mode": "active"}})
     promoted = scorer.score(STREAM.batch(200, 50))
 
@@ -67,7 +67,7 @@ def test_a_shadow_changes_no_answer_until_it_is_promoted():
     assert answers(sent) + answers(unsent) == answers(Scorer(fusion="sum").score(three(100, 100)))
     assert answers(promoted) == answers(Scorer(fusion="sum").score(STREAM.batch(200, 50)))
     voice = scorer.summary()["matchers"]["voice"]
-    assert (voice["mode"], voice["answered"], voice["late"]) == ("active", 100, 50)
+    assert (voice["mode"], voice["answered"], voice["late"]) == ("active", 145, 5)
 
 
 def test_a_retired_matcher_is_not_expected_and_its_figures_wait_for_its_return():

@@ -13,6 +13,7 @@ CLASSES = ("genuine", "impostor")
 TRUNCATED = "Its impostor scores come from shortlists, which hold only the best of them."
 TOO_FEW = "It needs at least two genuine and two impostor scores, so probes must carry labels."
 NO_SPREAD = "Its scores do not vary."
+RETIRED = "The matcher is retired."
 NO_MATCHER = "The model holds for none of the matchers."
 
 
@@ -46,7 +47,9 @@ def predicted_eer(summary: Mapping[str, Any]) -> dict[str, Any]:
 def read_summary(summary: Mapping[str, Any]) -> Summarized:
     alone, left_out = {}, {}
     for name, matcher in summary["matchers"].items():
-        if matcher["truncated"]:
+        if matcher.get("mode") == "off":
+            left_out[name] = RETIRED
+        elif matcher["truncated"]:
             left_out[name] = TRUNCATED
         elif min(matcher[kind]["count"] for kind in CLASSES) < 2:
             left_out[name] = TOO_FEW
@@ -60,7 +63,7 @@ def read_summary(summary: Mapping[str, Any]) -> Summarized:
             alone[name] = genuine, impostor
     if not alone:
         return Summarized(alone, left_out, None)
-    kept = np.array([name in alone for name in summary["matchers"]])
+    kept = np.array([name in alone for name in summary["matchers"] if left_out.get(name) != RETIRED])
     classes = (
         _moments([pair[side] for pair in alone.values()], summary["correlation"][kind], kept)
         for side, kind in enumerate(CLASSES)

@@ -87,7 +87,7 @@ def widened(schema: pa.Schema, fields: Iterable[pa.Field]) -> pa.Schema:
         stored = schema.field(place).type if place >= 0 else None
         if stored is not None and field.type in (stored, pa.null()):
             continue
-        if field.name == "matchers":  # a stream keeps every matcher that it has had
+        if stored is not None and field.name == "matchers":  # a stream keeps every matcher that it has had
             if new := [own for own in field.type if own.name not in stored.names]:
                 schema = schema.set(place, field.with_type(pa.struct([*stored, *new])))
             continue

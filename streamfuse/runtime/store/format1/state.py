@@ -33,11 +33,19 @@ def migrated_state(old: State, plan: Plan, version: int) -> State:
     )
     _fill_distributions(own["statistics.distributions"], statistics)
     own["statistics.agreement"] |= old["agreement"]
-    alerts = [{**alert, "segment": None, "key": None} for alert in old["open"]]
+    alerts = [{**alert, "segment": None, "key": _key(alert)} for alert in old["open"]]
     for name, kept in old["rules"].items():
-        if f"rules.{name}" in own:
-            own[f"rules.{name}"] = kept
+        if name == "system_error":
+            kept = own["rules.system_error"] | {
+                "labels": kept["labels"],
+                "labels_firing": kept["firing"] == "labels",
+            }
+        own[f"rules.{name}"] = kept
     return {**state, "probes": old["probes"], "plan": version, "open": alerts}
+
+
+def _key(alert: State) -> str | None:
+    return alert["figures"]["basis"] if alert["rule"] == "system_error" else None
 
 
 def _fill_whole_stream(state: State, **fields: object) -> None:

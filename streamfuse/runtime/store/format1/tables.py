@@ -22,7 +22,10 @@ def migrate_tables(database: sqlite3.Connection) -> None:
     """Call it in a transaction, once the tables that are new have been made."""
     database.execute("ALTER TABLE recent ADD COLUMN digests TEXT")
     database.execute("ALTER TABLE labels ADD COLUMN enrolled INTEGER")
-    database.execute("UPDATE alerts SET alert = json_insert(alert, '$.segment', NULL, '$.key', NULL)")
+    database.execute(
+        "UPDATE alerts SET alert = json_insert(alert, '$.segment', NULL, '$.key', CASE json_extract(alert, "
+        "'$.rule') WHEN 'system_error' THEN json_extract(alert, '$.figures.basis') END)"
+    )
     notes = dict(database.execute("SELECT key, value FROM notes").fetchall())
     if "state" not in notes:
         return
