@@ -17,7 +17,6 @@ PROBE_FIELDS = pa.schema(
     ]
 )
 
-LATE_COLUMN = "streamfuse.late"
 
 MAX_MATCHERS = 64
 MAX_GALLERY = 20_000_000

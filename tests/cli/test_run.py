@@ -86,7 +86,9 @@ def test_alerts_are_shown_and_stored_and_can_fail_the_run(stream, tmp_path):
     assert failed.status == 3
     assert json.loads(failed.out) == second["summary"] == to_rounding(first["summary"])
     assert (first["results"], first["alerts"]) == (second["results"], second["alerts"])
-    assert {"rule", "state", "matcher", "sequence", "message", "figures"} == set(first["alerts"][0])
+    assert {"rule", "state", "matcher", "segment", "key", "sequence", "message", "figures"} == set(
+        first["alerts"][0]
+    )
 
 
 def test_a_killed_run_resumes_to_the_same_output(stream, tmp_path, monkeypatch):

@@ -138,7 +138,7 @@ def test_a_queue_of_batches_shares_commits(start, gate):
     assert [server.service.answer(receipt)["sequence"][0].as_py() for receipt in receipts] == list(
         range(1, 13)
     )
-    assert len(commits) < sum(map(len, commits)) == 13
+    assert len(commits) < sum(len(checkpoint.results) for checkpoint in commits) == 13
 
 
 def test_a_plugins_failure_refuses_the_guilty_request_alone(start, gate, caplog):
