@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from streamfuse import Scorer, make_batch
+from streamfuse.plugin import AdditiveFuser
 from streamfuse.scoring.plan import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
+from streamfuse.testing import check_fuser
 from tests.support.awkward import awkward
 from tests.support.methods import FUSERS, labelled, plan_for, registry
 
@@ -112,3 +114,14 @@ def test_a_trained_fuser_has_no_answer_with_a_shadow_that_it_never_saw():
     assert others(scored, "z", "with") == [(None, None, None)] * 40
     assert others(scored, "z", "without") == answers(score(batch.drop_columns("z"), trained))
     assert np.array_equal(scored.evidence.other_winner[:, 2], scored.evidence.winner)
+
+
+def test_the_conformance_check_refuses_terms_that_depend_on_other_matchers():
+    class Shares(AdditiveFuser):
+        name = "shares"
+
+        def terms(self, ballot):
+            return ballot.scores / np.maximum(ballot.counted.sum(axis=0), 1)
+
+    with pytest.raises(AssertionError, match="terms depend on the other matchers"):
+        check_fuser(Shares)
