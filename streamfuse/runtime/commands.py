@@ -13,6 +13,7 @@ from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
 from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Label
 from streamfuse.runtime.configuration import patch_between
+from streamfuse.scoring.checks.spelling import check_late_labels
 
 # A mate's id, False for a probe that is not enrolled, or None for no label.
 Truth = str | int | bool | None
@@ -25,6 +26,10 @@ def label(step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth])
     known = [probe_id for probe_id in given if probe_id in sequences]
     if known:
         results = store.labelled_results([sequences[probe_id] for probe_id in known])
+        truths = pa.array([given[probe_id].truth for probe_id in known], pa.string())
+        spelled = check_late_labels(results, truths, step.snapshot.plan.ids).to_pylist()
+        for probe_id, mate in zip(known, spelled, strict=True):
+            given[probe_id] = given[probe_id]._replace(truth=mate)
         before = zip(results["truth"].to_pylist(), results["enrolled"].to_pylist(), strict=True)
         rows = [
             row

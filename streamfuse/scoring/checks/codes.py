@@ -14,7 +14,7 @@ _LARGE = np.array(
 )
 _TYPED = np.concatenate([_LARGE, -_LARGE, [-1, -99, -100, -1000, -10_000, -100_000]])
 CODES = np.unique([_TYPED, _TYPED.astype(np.float32)])
-SMALLEST_LARGE = _LARGE.min()
+SMALLEST_LARGE = float(_LARGE.min())
 
 # A distance that is computed as a difference can come out this far below zero.
 ROUNDING = 1e-3
