@@ -4,12 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamfuse.analysis.drill_api import drill
+    from streamfuse.analysis.evaluation.api import evaluate
     from streamfuse.analysis.theory.api import predict
+    from streamfuse.analysis.training.api import fit
     from streamfuse.batch.build import make_batch
     from streamfuse.connectors.files.faiss import faiss_shortlists
     from streamfuse.connectors.files.source import read
     from streamfuse.errors import InputError, PluginError, SettingsError, StreamfuseError
     from streamfuse.plugin.alert import Alert
+    from streamfuse.runtime.fuse import fuse
     from streamfuse.runtime.scorer import Scorer
     from streamfuse.scoring.normalize import normalize
     from streamfuse.service.client import Client
@@ -22,7 +26,11 @@ __all__ = [
     "Scorer",
     "SettingsError",
     "StreamfuseError",
+    "drill",
+    "evaluate",
     "faiss_shortlists",
+    "fit",
+    "fuse",
     "make_batch",
     "normalize",
     "predict",
@@ -38,7 +46,11 @@ _HOMES = {
     "Scorer": "runtime.scorer",
     "SettingsError": "errors",
     "StreamfuseError": "errors",
+    "drill": "analysis.drill_api",
+    "evaluate": "analysis.evaluation.api",
     "faiss_shortlists": "connectors.files.faiss",
+    "fit": "analysis.training.api",
+    "fuse": "runtime.fuse",
     "make_batch": "batch.build",
     "normalize": "scoring.normalize",
     "predict": "analysis.theory.api",

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.arrays import AnyArray
-from streamfuse.batch.gallery import gallery_metadata
+from streamfuse.batch.gallery import NAMED, gallery_metadata, named_field
 from streamfuse.batch.ids import id_array, id_text, is_missing
-from streamfuse.batch.schema import POSITIONS_KEY, is_shortlist
+from streamfuse.batch.schema import POSITIONS_KEY, PROBE_FIELDS, is_dense, is_shortlist
 from streamfuse.errors import InputError
 
 SHORTLIST = pa.list_(pa.struct([("id", pa.string()), ("score", pa.float64())]))
@@ -26,12 +26,15 @@ def make_batch(
     gallery: Iterable[Id] | Mapping[str, Iterable[Id]] | None = None,
     truth: Iterable[Id | None] | None = None,
     enrolled: Iterable[bool | None] | None = None,
+    time: Iterable[Any] | None = None,
+    context: Mapping[str, Iterable[Any]] | None = None,
 ) -> pa.RecordBatch:
     """An input batch with one row per probe.
 
     Each matcher is a probes x gallery NumPy array, a list with one `{id: score}` per probe (None where
     the matcher failed), or a ready Arrow column. `gallery` names the columns of the arrays and the
-    positions in `faiss_shortlists`: one list for all of them, or one per matcher.
+    positions in `faiss_shortlists`: one list for all of them, or one per matcher. `time` holds datetimes, in
+    UTC unless they have a zone. `context` maps the names of further columns, such as a site, to their values.
 
     >>> scores = {"face": np.array([[0.9, 0.1]]), "finger": [{"ann": 71}]}
     >>> make_batch(["p"], scores, gallery=["ann", "bo"]).schema.names
@@ -42,6 +45,12 @@ def make_batch(
         columns["truth"] = id_array(map(_one_label, truth))
     if enrolled is not None:
         columns["enrolled"] = pa.array(map(_flag, enrolled), pa.bool_())
+    if time is not None:
+        columns["time"] = _times(time)
+    for name, values in (context or {}).items():
+        if name in PROBE_FIELDS.names or name in matchers:
+            raise InputError(f"A context column cannot be called {name!r}.")
+        columns[name] = _values(name, values)
     own = {name: list(ids) for name, ids in gallery.items()} if isinstance(gallery, Mapping) else {}
     shared = None if gallery is None or isinstance(gallery, Mapping) else list(gallery)
     for name, scores in matchers.items():
@@ -55,10 +64,14 @@ def make_batch(
             raise InputError(f"{name!r} has {len(column)} rows for {len(columns['probe_id'])} probes.")
 
     metadata = None if shared is None else gallery_metadata(shared)
-    fields = [
-        pa.field(name, column.type, metadata=gallery_metadata(own[name]) if name in own else None)
-        for name, column in columns.items()
-    ]
+    fields = []
+    for name, column in columns.items():
+        field = pa.field(name, column.type)
+        if is_dense(column.type) and name in own:
+            field = named_field(field, own[name])
+        elif is_dense(column.type) and shared is not None:
+            field = field.with_metadata(NAMED)
+        fields.append(field)
     return pa.RecordBatch.from_arrays(list(columns.values()), schema=pa.schema(fields, metadata=metadata))
 
 
@@ -92,6 +105,25 @@ def _entries(shortlist: Shortlist) -> list[tuple[str | None, float]] | None:
         return None
     pairs = shortlist.items() if isinstance(shortlist, Mapping) else shortlist
     return [(id_text(candidate), score) for candidate, score in pairs]
+
+
+def _values(name: str, values: Any) -> pa.Array:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{name!r} takes one value for each probe, not {values!r:.60}.")
+    try:
+        # A polars Series is a stream of arrays.
+        streams = hasattr(values, "__arrow_c_stream__")
+        column = pa.chunked_array(values) if streams else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"The values of {name!r} are not of one type: {error}") from error
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _times(values: Any) -> pa.Array:
+    column = _values("time", values)
+    if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) or column.type == pa.null()):
+        raise InputError(f"time takes datetimes, not {column.type}.")
+    return pc.cast(column, options=pc.CastOptions(PROBE_FIELDS.field("time").type, allow_time_truncate=True))
 
 
 def _one_label(label: Any) -> Any:

@@ -10,15 +10,29 @@ from streamfuse.batch.ids import id_text
 from streamfuse.batch.schema import GALLERY_KEY
 from streamfuse.errors import InputError
 
+# Marks a dense column that has a gallery. polars drops all metadata but an extension type's, and without
+# this mark its ids would silently become positions.
+NAMED = {b"ARROW:extension:name": b"streamfuse.dense"}
+
 
 def gallery_metadata(ids: Iterable[str | int]) -> dict[bytes, bytes]:
     return {GALLERY_KEY: json.dumps(list(map(id_text, ids)), separators=(",", ":")).encode()}
 
 
+def named_field(field: pa.Field, ids: Iterable[str | int]) -> pa.Field:
+    return field.with_metadata({**(field.metadata or {}), **NAMED, **gallery_metadata(ids)})
+
+
 def gallery_text(schema: pa.Schema, matcher: str) -> bytes | None:
     """The matcher's gallery, still as JSON. The field's own comes before the schema's."""
-    text: bytes | None = (schema.field(matcher).metadata or {}).get(GALLERY_KEY)
-    return (schema.metadata or {}).get(GALLERY_KEY) if text is None else text
+    own = schema.field(matcher).metadata or {}
+    text: bytes | None = own[GALLERY_KEY] if GALLERY_KEY in own else (schema.metadata or {}).get(GALLERY_KEY)
+    if text is None and NAMED.items() <= own.items():
+        raise InputError(
+            f"Matcher {matcher!r} has lost the ids of its gallery, as happens in polars, which drops Arrow's "
+            "metadata. In Python, give them again as gallery=[...]. To edit a file of scores, use pyarrow."
+        )
+    return text
 
 
 def parse_gallery(text: bytes | None, size: int, matcher: str) -> pa.Array:

@@ -12,15 +12,6 @@ from streamfuse.batch.plain import has_plain_form, plain_column
 from streamfuse.errors import InputError
 
 
-def require_batch(batch: object) -> pa.RecordBatch:
-    if not isinstance(batch, pa.RecordBatch):
-        raise InputError(
-            f"Expected a pyarrow.RecordBatch, got {type(batch).__name__}. "
-            "Use table.to_batches() for a Table, or streamfuse.make_batch for arrays."
-        )
-    return batch
-
-
 def check_arrow(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Kernels trust offsets and lengths, so whatever takes a batch from outside calls this once, first."""
     try:

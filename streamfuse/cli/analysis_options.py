@@ -1,20 +1,17 @@
-"""What evaluate and predict share: their options, and how they read labelled scores."""
+"""The options that evaluate, predict and fit share."""
 
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from streamfuse.cli.options import ScoringOptions
 from streamfuse.errors import SettingsError
 
 if TYPE_CHECKING:
-    from streamfuse.analysis.evaluation.scoreset import ScoreSet
     from streamfuse.analysis.metrics.costs import Costs
-    from streamfuse.connectors.files.source import Source
-    from streamfuse.plugin.registry import Registry
-    from streamfuse.scoring.settings import Settings
 
 
 class TaskName(StrEnum):
@@ -61,16 +58,8 @@ class CostOptions:
         return Costs.checked(**asdict(self))
 
 
-def read_labelled(
-    source: "Source",
-    settings: "Settings",
-    registry: "Registry",
-    task: TaskName | None,
-    matchers: tuple[str, ...] = (),
-) -> "ScoreSet":
-    """`matchers` puts them in another order than the source's."""
-    from streamfuse.analysis.evaluation.reading import read_scores
-    from streamfuse.scoring.plan import draft_plan
+def arguments_of(options: ScoringOptions) -> dict[str, Any]:
+    """The same settings, for the Python functions."""
+    from streamfuse.scoring.settings import merge_layers
 
-    plan = draft_plan(settings, matchers or source.matchers, registry)
-    return read_scores(source.batches(), plan, source.mates, task.value if task else None)
+    return {"config": merge_layers(*options.layers()), "model": options.model, "plugins": options.registry}

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 from typer import Option
 
 from streamfuse.cli import display
+from streamfuse.cli.analysis_options import arguments_of
 from streamfuse.cli.inputs import InputOptions
 from streamfuse.cli.options import Json, ScoringOptions
 from streamfuse.errors import SettingsError
 from streamfuse.formatting import number, percent, printable
-
-DEFAULT_FPIR = 0.01
 
 NON_MATED = {"unenrolled": "probes that are not enrolled", "mate_removed": "searches with the mate removed"}
 
@@ -38,36 +37,27 @@ def fit(
     json: Json = False,
 ) -> None:
     """Learn fitted methods and a decision threshold from labelled scores, for use with --model."""
-    from streamfuse.analysis.training import fit_plan
-    from streamfuse.analysis.training.labelled import TrainingSet
-    from streamfuse.analysis.training.threshold import fit_threshold
-    from streamfuse.scoring.model import describe_model, write_model
+    from streamfuse.analysis.training import api
 
-    _check_flags(out, fpir)
+    _check_out(out)
     settings = scoring.settings()
     if (fpir is not None) + no_threshold + (settings.threshold is not None) > 1:
         raise SettingsError("Give only one of --fpir, --no-threshold and a threshold of your own.")
     source = inputs.open(scoring.registry, settings, searches=True)
-    plan = fit_plan(settings, source.matchers, scoring.registry, source.batches, source.mates)
-    training: dict[str, Any] = {"probes": source.probes, "input": source.fingerprint, "threshold": None}
-    if not no_threshold and settings.threshold is None:
-        labelled = TrainingSet(source.batches, source.mates)
-        plan, training["threshold"] = fit_threshold(plan, labelled, fpir or DEFAULT_FPIR)
-    model = describe_model(plan, training)
-    write_model(out, model)
+    target = None if no_threshold else api.DEFAULT_FPIR if fpir is None else fpir
+    model = api.fit(source, fpir=target, **arguments_of(scoring))
+    model.save(out)
     if json:
         display.show_json(model)
         return
-    if training["threshold"]:
-        _show_threshold(training["threshold"])
+    if figures := model["training"]["threshold"]:
+        _show_threshold(figures)
     display.console().print(printable(f"Wrote {out}. Give it to run or serve with --model."))
 
 
-def _check_flags(out: Path, fpir: float | None) -> None:
+def _check_out(out: Path) -> None:
     from streamfuse.scoring.model import read_model
 
-    if fpir is not None and not 1e-5 <= fpir < 1:
-        raise SettingsError(f"--fpir is a share from 0.00001 to below 1, such as 0.01 for 1%, not {fpir:g}.")
     if not out.parent.is_dir():
         raise SettingsError(f"Cannot write {out}: there is no folder {out.parent}.")
     if out.is_dir() or (out.exists() and out.stat().st_size):

@@ -1,32 +1,37 @@
 """The Python front door."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from pathlib import Path
+from itertools import chain, count
 from typing import Any
 
 import pyarrow as pa
 
-from streamfuse.batch.validate import check_arrow, find_matchers, require_batch
+from streamfuse.batch.validate import find_matchers
+from streamfuse.connectors.memory import Gallery, Runs, to_batch
 from streamfuse.errors import InputError
+from streamfuse.formatting import printable
 from streamfuse.plugin import Alert
 from streamfuse.plugin.chain import NormalizerSpec
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import Spec
+from streamfuse.runtime.arguments import read_arguments
 from streamfuse.runtime.commands import Truth
-from streamfuse.runtime.configuration import Configuration, ModelSource
+from streamfuse.runtime.configuration import ModelSource
 from streamfuse.runtime.engine import Engine, LocalEngine
 from streamfuse.runtime.partition import Partition
-from streamfuse.scoring.settings import read_config
+
+log = logging.getLogger("streamfuse.alerts")
 
 
 class Scorer:
     """Scores one stream, batch after batch. Statistics, alerts and quarantines carry over.
 
     `settings` are the other keys of the TOML file, such as `threshold`, `by`, `matchers` and `rules`.
-    Arguments override `config`, which is such a file. `model` is a file from `streamfuse fit`. `plugins`
-    takes paths of Python files, and modules or objects with hooks.
+    Arguments override `config`, which is such a file. `distance` names the matchers whose lower scores are
+    better, and `weights` maps names to weights. `model` is what `fit` gives, or its file. `plugins` takes
+    paths of Python files, and modules or objects with hooks.
 
     The stream starts with the matchers of its first batch. A batch that raises changes nothing.
 
@@ -42,28 +47,36 @@ class Scorer:
         fusion: Spec | None = None,
         top: int | None = None,
         *,
-        config: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         model: ModelSource | None = None,
-        plugins: Sequence[object] = (),
+        plugins: Sequence[object] | Registry = (),
         **settings: Any,
     ) -> None:
-        self._configuration = Configuration.of(
-            read_config(Path(config)) if config else {},
-            {"normalizer": normalizer, "fusion": fusion, "top": top, **settings},
-            model=model,
-            registry=Registry(plugins),
-        )
+        methods = {"normalizer": normalizer, "fusion": fusion, "top": top}
+        arguments = read_arguments(config=config, model=model, plugins=plugins, **methods, **settings)
+        self._configuration = arguments.configuration()
         self._partition: Partition | None = None
+        self._numbers = count()  # ids for rows that have none
         self.alerts: list[Alert] = []
 
-    def score(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """One row of results per probe."""
-        (results,) = self.score_all([batch])
+    def score(
+        self,
+        batch: Runs,
+        truth: Any = None,
+        *,
+        probe_ids: Iterable[Any] | None = None,
+        gallery: Gallery = None,
+    ) -> pa.RecordBatch:
+        """One row of results per probe. It takes scores and labels in every form that `evaluate` does."""
+        (results,) = self._score([to_batch(batch, truth, probe_ids, gallery, self._numbers)])
         return results
 
-    def score_all(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. On Ray, later batches are scored meanwhile."""
-        checked = (check_arrow(require_batch(batch)) for batch in batches)
+        return self._score(to_batch(batch, numbers=self._numbers) for batch in batches)
+
+    def _score(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        checked = iter(batches)
         if (first := next(checked, None)) is None:
             return
         partition = self._partition or self._start(first.schema)
@@ -113,8 +126,16 @@ class Scorer:
         configuration = self._configuration.for_input(find_matchers(schema), schema)
         partition = Partition.in_memory(configuration, self._engine())
         alerts = self.alerts
-        partition.listeners.append(lambda checkpoint: alerts.extend(checkpoint.alerts))
+        partition.listeners.append(lambda checkpoint: _report(checkpoint.alerts, alerts))
         return partition
 
     def _engine(self) -> Engine:
         return LocalEngine()
+
+
+def _report(alerts: Sequence[Alert], kept: list[Alert]) -> None:
+    kept.extend(alerts)
+    for alert in alerts:
+        log.warning(
+            "%s %s at probe %d: %s", alert.state.upper(), alert.rule, alert.sequence, printable(alert.message)
+        )

@@ -46,7 +46,7 @@ def with_lying_offsets():
         (lambda: with_gallery('["a", null, 1.5]'), "not a JSON array"),
         (lambda: with_gallery('["a", "b", "\\ud800"]'), "not a JSON array"),
         (with_lying_offsets, "not valid Arrow data"),
-        (lambda: pa.Table.from_batches([GOOD]), "Expected a pyarrow.RecordBatch"),
+        (lambda: [GOOD], "Expected a dictionary"),
     ],
 )
 def test_a_bad_batch_is_refused_and_changes_nothing(make, message):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from streamfuse import Scorer, make_batch
+from streamfuse import fuse
 
 RUNS = ("aplrob03a", "UIUC03Rd1", "MU03rob01", "NLPR03vb10")
 QUERIES = 8
@@ -74,12 +74,12 @@ def ranx(sets, tmp_path_factory):
 
 
 def ours(method, runs):
-    queries = list(runs[0])
-    batch = make_batch(queries, {f"run{n}": [run[query] for query in queries] for n, run in enumerate(runs)})
-    return {
-        row["probe_id"]: dict(zip(row["candidates"], row["scores"], strict=True))
-        for row in Scorer(*method.split(), top=4000).score(batch).to_pylist()
-    }
+    normalizer, fusion = method.split()
+    table = fuse({f"run{n}": run for n, run in enumerate(runs)}, normalizer=normalizer, fusion=fusion)
+    fused = {}
+    for row in table.to_pylist():
+        fused.setdefault(row["probe_id"], {})[row["candidate_id"]] = row["score"]
+    return fused
 
 
 @pytest.mark.parametrize(

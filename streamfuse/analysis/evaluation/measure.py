@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +14,16 @@ from streamfuse.analysis.metrics.costs import Costs
 from streamfuse.analysis.metrics.curve import Curve
 from streamfuse.analysis.metrics.figures import Figures
 from streamfuse.analysis.metrics.identification import Searches
-from streamfuse.analysis.metrics.ranks import Ranked, Ties, rank_mates
+from streamfuse.analysis.metrics.ranks import TIE_RULES, Ranked, Ties, rank_mates
 from streamfuse.analysis.metrics.resample import Resamples
 from streamfuse.analysis.metrics.verification import Claims
 from streamfuse.analysis.theory.gaussian import Normal, f_ratio, gaussian_eer
 from streamfuse.arrays import Bools, Floats
+from streamfuse.errors import SettingsError, suggest
 
 # The CMC runs to this rank, or to the highest one asked for, or to the end of the lists.
 CMC_DEPTH = 50
+MAX_RANK = 10_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,20 @@ class Criteria:
     ranks: Sequence[int]
     fpirs: Sequence[float]
     costs: Costs
+
+    def __post_init__(self) -> None:
+        if self.ties not in TIE_RULES:
+            raise SettingsError(
+                f"There is no rule {self.ties!r} for ties. {suggest(str(self.ties), TIE_RULES)}"
+            )
+        for rank in self.ranks:
+            if not isinstance(rank, int) or not 1 <= rank <= MAX_RANK:
+                raise SettingsError(f"A rank is a whole number from 1 to {MAX_RANK:,}. Got: {rank!r}.")
+        for share in self.fpirs:
+            if not isinstance(share, Real) or not 0 < float(share) < 1:
+                raise SettingsError(
+                    f"--fpir is a share between 0 and 1, such as 0.01 for 1%. Got: {share!r}."
+                )
 
 
 class System(NamedTuple):
@@ -45,6 +62,9 @@ class System(NamedTuple):
     threshold: float | None = None
     thresholds: Floats | float = -np.inf
     baseline: Ranked | None = None
+    standing: list[Floats] | None = None  # the order of candidates, where the scores alone do not give it
+    images: Searches | None = None
+    one_model: bool = True  # whether a single model gave all scores, so that a threshold on them can be used
 
 
 class Measured(NamedTuple):
@@ -67,25 +87,51 @@ class Evaluator:
         if self.scores.task != "verification":
             self._identify(figures, system)
         curve = None if system.truncated else self._verify(figures, system)
+        if not system.one_model:
+            _drop_thresholds(figures, system)
         return Measured({**figures.as_json(), "truncated": system.truncated}, curve)
 
-    def rank(self, scores: Sequence[Floats], depth: int) -> Ranked:
+    def rank(self, scores: Sequence[Floats], standing: Sequence[Floats] | None, depth: int) -> Ranked:
+        # A fusion's TREC run is written so that trec_eval keeps its order, in which the lower id comes first.
+        ties, sign = self.criteria.ties, 1 if standing is None else -1
+        if standing is None:
+            # trec_eval reads scores in single precision, which makes more of them equal.
+            standing = (
+                [own.astype(np.float32).astype(np.float64) for own in scores] if ties == "trec" else scores
+            )
         parts = [
-            rank_mates(own, grid.is_mate, grid.candidates, self.criteria.ties, depth)
-            for own, grid in zip(scores, self.scores.grids, strict=True)
+            rank_mates(own, grid.grades, sign * grid.candidates, ties, depth)
+            for own, grid in zip(standing, self.scores.grids, strict=True)
         ]
-        return Ranked.joined(parts)
+        top = np.concatenate([np.fmax.reduce(own, axis=1) for own in scores])
+        return Ranked.joined(parts)._replace(top=top)
+
+    @property
+    def depth(self) -> int:
+        return max([CMC_DEPTH, *self.criteria.ranks])
 
     @cached_property
     def _resamples(self) -> Resamples:
         return Resamples(len(self.scores.ids))
 
+    @property
+    def _counts_all(self) -> bool:
+        """trec_eval counts a query with no relevant document too."""
+        return self.criteria.ties == "trec" and self.scores.task == "retrieval"
+
     def _identify(self, figures: Figures, system: System) -> None:
-        ranks = sorted({1, *self.criteria.ranks})
-        longest = max((grid.candidates >= 0).sum(axis=1).max() for grid in self.scores.grids)
-        ranked = self.rank(system.scores, max(min(max(CMC_DEPTH, *ranks), longest), 1))
-        searches = Searches(ranked, self.scores.mates, self.scores.person)
-        identification.add_ranks(figures, searches, ranks)
+        scores, ranks = self.scores, sorted({1, *self.criteria.ranks})
+        longest = max((grid.candidates >= 0).sum(axis=1).max() for grid in scores.grids)
+        ranked = self.rank(system.scores, system.standing, max(min(self.depth, longest), 1))
+        searches = Searches(ranked, scores.mates, scores.person)
+        ideal_gains = {rank: scores.mate_table.ideal_gains(len(scores.person), rank) for rank in ranks}
+        counted = (scores.mates > 0) | self._counts_all
+        identification.add_ranks(figures, searches, ideal_gains, counted)
+        if answered := int(counted.sum()):
+            unanswered = sum(mated or self._counts_all for mated in scores.unanswered.values())
+            figures.values["map_all"] = figures.values["map"] * (answered / (answered + unanswered))
+        if system.images:
+            identification.add_images(figures, system.images)
         identification.add_open_set(figures, searches, system.thresholds, self.criteria.fpirs)
         if system.baseline:
             identification.add_error_reduction(figures, searches, system.baseline)
@@ -118,3 +164,10 @@ class Evaluator:
             return verification.thresholds_from_other_half(claims, self.scores.half[claims.person])
         curve = system.development.curve()
         return curve.eer_threshold if curve else None
+
+
+def _drop_thresholds(figures: Figures, system: System) -> None:
+    """A threshold on the pooled scores of several models gives other error rates with any one of them."""
+    figures.values.update(eer_threshold=None, threshold=system.threshold)
+    for row in figures.values["fnir_at_fpir"] or ():
+        row["threshold"] = None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfuse.analysis.evaluation.evaluate import Evaluation
+from streamfuse.analysis.evaluation.experiment import Experiment
 from streamfuse.analysis.metrics.ranks import TIE_RULES
 
 # One more draw falls outside the range of n others 2 times in n + 1.
@@ -16,9 +16,10 @@ TRAINING = {
     "development set": "trained on the development set",
     "same scores": "judged on its own training scores, which flatters it",
 }
+ONE_MODEL = (None, "development set", "same scores")
 
 
-def notes_on(evaluation: Evaluation, figures: Mapping[str, Any]) -> Iterator[str]:
+def notes_on(experiment: Experiment, figures: Mapping[str, Any]) -> Iterator[str]:
     unit = "queries" if figures["task"] == "retrieval" else "people"
     yield (
         f"{figures['probes']:,} labelled probes gave {figures['genuine']:,} genuine and "
@@ -27,19 +28,24 @@ def notes_on(evaluation: Evaluation, figures: Mapping[str, Any]) -> Iterator[str
     )
     if figures["unlabelled"]:
         yield f"{figures['unlabelled']:,} probes have no label and are left out."
-    yield from _on_searches(figures)
-    if figures["task"] == "retrieval" and "normalizer" not in evaluation.recipes[0].settings.model_fields_set:
+    if unanswered := experiment.scores.unanswered:
         yield (
-            "The default normalizer orders only the top of each list, but MAP counts every rank. "
-            "Compare --normalizer zscore, or --fusion rrf."
+            f"{len(unanswered):,} labelled probes are not in the input, such as {min(unanswered)!r}. Only "
+            "'MAP, all judged' counts them, as misses. Ids are compared as text."
         )
-    yield from _on_claims(evaluation, figures)
+    yield from _on_searches(figures)
+    yield from _on_claims(experiment, figures)
     for fusion in figures["fusions"]:
         if fusion["trained_on"]:
             yield f"{fusion['name']} was {TRAINING[fusion['trained_on']]}."
-    if development := evaluation.trainer.development:
+    if any(fusion["trained_on"] not in ONE_MODEL for fusion in figures["fusions"]):
+        yield (
+            "Where several models share the probes, no threshold is given: it would not hold for any one of "
+            "them. `fit` gives a model with its threshold."
+        )
+    if development := experiment.trainer.development:
         people = [
-            set(own.ids.take(np.unique(own.person)).to_pylist()) for own in (development, evaluation.scores)
+            set(own.ids.take(np.unique(own.person)).to_pylist()) for own in (development, experiment.scores)
         ]
         if shared := people[0] & people[1]:
             yield f"{len(shared):,} people are in the development set too, so new people may fare worse."
@@ -61,15 +67,26 @@ def _on_searches(figures: Mapping[str, Any]) -> Iterator[str]:
     strangers = figures["probes"] - figures["mated"]
     if figures["mated"] and not figures["genuine"]:
         yield "No mate is among the candidates. Check that the labels use the gallery's ids."
+    rows = [*figures["matchers"].values(), *figures["fusions"]]
+    if any(row["reid_map"] is not None for row in rows):
+        yield (
+            "The gallery holds several images of a person. Re-id mAP ranks every image; all other figures "
+            "rank people, each by their best image."
+        )
+    if figures["task"] == "retrieval" and strangers:
+        fate = (
+            "score 0, as in trec_eval" if figures["ties"] == "trec" else "are left out of MAP and the ranks"
+        )
+        yield f"{strangers:,} queries have no relevant document, and {fate}."
     if not strangers:
         yield "Every probe has a mate, so FPIR is undefined."
-    elif figures["mated"]:
+    elif figures["mated"] and figures["task"] != "retrieval":
         for row in figures["fused"]["fnir_at_fpir"]:
             if row["fnir"] is None:
                 yield f"{strangers:,} probes without a mate are too few to set an FPIR of {row['target']:g}."
 
 
-def _on_claims(evaluation: Evaluation, figures: Mapping[str, Any]) -> Iterator[str]:
+def _on_claims(experiment: Experiment, figures: Mapping[str, Any]) -> Iterator[str]:
     rows = {**figures["matchers"], **{fusion["name"]: fusion for fusion in figures["fusions"]}}
     if cut := [name for name, row in rows.items() if row["truncated"]]:
         yield (
@@ -78,10 +95,10 @@ def _on_claims(evaluation: Evaluation, figures: Mapping[str, Any]) -> Iterator[s
         )
     if any(row["eer"] is not None for row in rows.values()):
         yield "The EER is the mean of FAR and FRR where they are nearest, leaving out failed comparisons."
-        chosen = "the development set" if evaluation.trainer.development else "the other half of the people"
+        chosen = "the development set" if experiment.trainer.development else "the other half of the people"
         given = (
-            "" if evaluation.recipes[0].settings.threshold is None else " Fusions use the given threshold."
+            "" if experiment.recipes[0].settings.threshold is None else " Fusions use the given threshold."
         )
         yield f"FAR and FRR are at the EER threshold of {chosen}.{given}"
-    if any(matcher.distance for matcher in evaluation.scores.plan.matchers):
+    if any(matcher.distance for matcher in experiment.scores.plan.matchers):
         yield "Distances are negated, in thresholds and plots too."

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from streamfuse.analysis.evaluation.schedule import PlanSchedule
 from streamfuse.analysis.evaluation.scoreset import ScoreSet
 from streamfuse.analysis.training import fit_plan, needs_fit
 from streamfuse.arrays import Bools, Floats, frozen
@@ -34,8 +35,9 @@ class Recipe(NamedTuple):
 
 class Fused(NamedTuple):
     scores: list[Floats]
+    standing: list[Floats]  # the order of `run`, which also tells equal scores apart
     training: Training | None
-    plan: Plan  # under cross-validation, one of the two
+    schedule: PlanSchedule
 
 
 def with_methods(settings: Settings, normalizer: str | None, fusion: str | None) -> Settings:
@@ -68,7 +70,7 @@ def make_recipes(
     for own, fuser in product(dict.fromkeys(normalizers) or [None], dict.fromkeys(fusions) or [None]):
         recipe = Recipe(
             own or _normalizer_label(settings),
-            fuser or _label(settings.fusion),
+            fuser or method_label(settings.fusion),
             with_methods(settings, own, fuser),
         )
         try:
@@ -90,25 +92,28 @@ class Trainer:
     on_test: bool = False
 
     def fuse(self, scores: ScoreSet, settings: Settings) -> Fused:
+        schedule, training = self._schedule(scores, settings)
+        _check_suits_claims(scores, schedule.plans[0])
+        found = zip(scores.comparisons(schedule.plans[0]), scores.grids, strict=True)
+        fused, standing = zip(*(schedule.fuse(own, grid.probes) for own, grid in found), strict=True)
+        return Fused(list(fused), list(standing), training, schedule)
+
+    def _schedule(self, scores: ScoreSet, settings: Settings) -> tuple[PlanSchedule, Training | None]:
+        constant = partial(PlanSchedule.constant, probes=len(scores.person))
         if not needs_fit(settings, self.registry):
-            return _fused(scores, make_plan(settings, scores.plan.names, self.registry), None)
+            return constant(make_plan(settings, scores.plan.names, self.registry)), None
         if self.on_test:
-            return _fused(scores, self.fit(scores, settings), "same scores")
+            return constant(self.fit(scores, settings)), "same scores"
         if self.development:
-            return _fused(scores, self.fit(self.development, settings), "development set")
+            return constant(self.fit(self.development, settings)), "development set"
         half = scores.half[scores.person]
         try:
-            plans = [self.fit(scores, settings, kept) for kept in (~half, half)]
+            plans = [self.fit(scores, settings, kept) for kept in (half, ~half)]
         except InputError as error:
             raise InputError(
                 f"{error} Each fit holds out half of the people: give --dev FILE to train on other scores."
             ) from error
-        first, second = (_fused(scores, plan, None).scores for plan in plans)
-        held_out = [
-            np.where(half[grid.probes, None], own, other)
-            for grid, own, other in zip(scores.grids, first, second, strict=True)
-        ]
-        return Fused(held_out, "other half", plans[0])
+        return PlanSchedule(plans, half.astype(np.int64)), "other half"
 
     def fit(self, scores: ScoreSet, settings: Settings, probes: Bools | None = None) -> Plan:
         batches = scores.batches if probes is None else scores.batches_of(probes)
@@ -116,14 +121,14 @@ class Trainer:
 
 
 def fused_scores(scores: ScoreSet, plan: Plan) -> list[Floats]:
-    return [trials.fused for trials in scores.trials(plan)]
+    return [own.fused for own in scores.comparisons(plan)]
 
 
 def normalized_scores(scores: ScoreSet, settings: Settings, registry: Registry) -> list[Floats]:
     """Shaped like the raw ones. A fitted normalizer learns from these same scores."""
     plan = Trainer(registry).fit(scores, settings.model_copy(update={"cutoff": None}))
     _check_suits_claims(scores, plan)
-    return [np.where(trials.ballot.listed, trials.ballot.scores, np.nan) for trials in scores.trials(plan)]
+    return [np.where(own.ballot.listed, own.ballot.scores, np.nan) for own in scores.comparisons(plan)]
 
 
 def _check_suits_claims(scores: ScoreSet, plan: Plan) -> None:
@@ -133,16 +138,11 @@ def _check_suits_claims(scores: ScoreSet, plan: Plan) -> None:
     for number, matcher in enumerate(plan.matchers):
         sample = np.unique(scores.claims(scores.raw(number)).scores[:1000])
         if len(sample) > 1 and _reads_the_row(matcher.normalizer, sample):
-            name = _label(matcher.normalizer)
+            name = method_label(matcher.normalizer)
             raise SettingsError(
                 f"The normalizer {name!r} compares each score with the probe's others, but here every probe "
                 "makes one claim. Choose 'raw' or a fitted normalizer, such as 'znorm'."
             )
-
-
-def _fused(scores: ScoreSet, plan: Plan, training: Training | None) -> Fused:
-    _check_suits_claims(scores, plan)
-    return Fused(fused_scores(scores, plan), training, plan)
 
 
 def _reads_the_row(normalizer: Normalizer, sample: Floats) -> bool:
@@ -156,15 +156,15 @@ def _reads_the_row(normalizer: Normalizer, sample: Floats) -> bool:
 
 
 def _normalizer_label(settings: Settings) -> str:
-    labels = {_label(own.normalizer or settings.normalizer) for own in settings.matchers.values()}
+    labels = {method_label(own.normalizer or settings.normalizer) for own in settings.matchers.values()}
     if not isinstance(settings, FittedSettings):  # there may be matchers that they do not name
-        labels.add(_label(settings.normalizer))
+        labels.add(method_label(settings.normalizer))
     return labels.pop() if len(labels) == 1 else "per matcher"
 
 
-def _label(spec: Any) -> str:
+def method_label(spec: Any) -> str:
     if isinstance(spec, Normalizer):
         return "+".join(step.name for step in steps_of(spec))
     if isinstance(spec, list | tuple):
-        return "+".join(map(_label, spec))
+        return "+".join(map(method_label, spec))
     return str(spec["name"] if isinstance(spec, Mapping) else getattr(spec, "name", spec))

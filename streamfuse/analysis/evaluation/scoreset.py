@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from streamfuse.analysis.metrics.ranks import discounts
 from streamfuse.analysis.metrics.verification import Claims
 from streamfuse.analysis.training.labelled import Mates
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints
@@ -25,8 +26,38 @@ class ScoreGrid(NamedTuple):
 
     probes: Ints
     candidates: Ints  # probes x slots; -1 for padding
-    is_mate: Bools
+    grades: AnyArray  # of relevance; plain flags unless there are judgements
     raw: Floats  # matchers x probes x slots; distances negated; NaN where there is no score
+
+    @property
+    def is_mate(self) -> Bools:
+        return self.grades > 0
+
+
+class MateTable(NamedTuple):
+    """Every pair of a probe and one of its mates, as a sorted number."""
+
+    pairs: Ints
+    grades: AnyArray
+    people: int
+
+    def look_up(self, probes: Ints, candidates: Ints) -> AnyArray:
+        """The grade of each of probes x candidates; 0 for a non-mate or padding."""
+        if not len(self.pairs):
+            return np.zeros(candidates.shape, bool)
+        wanted = probes[:, None] * self.people + candidates
+        places = np.searchsorted(self.pairs[:-1], wanted)
+        return np.asarray(self.grades[places] * ((self.pairs[places] == wanted) & (candidates >= 0)))
+
+    def ideal_gains(self, probes: int, rank: int) -> Floats:
+        """Each probe's discounted cumulative gain at this rank, had its mates come first, best first."""
+        probe = self.pairs // self.people
+        grades = self.grades[np.lexsort((-self.grades.astype(np.float64), probe))]
+        place = np.arange(len(probe)) - np.searchsorted(probe, probe)
+        kept = place < rank
+        return np.asarray(
+            np.bincount(probe[kept], grades[kept] * discounts(rank)[place[kept]], probes), np.float64
+        )
 
 
 @dataclass(frozen=True)
@@ -41,16 +72,18 @@ class ScoreSet:
     mates: Ints  # per probe: how many
     empty: Bools  # matchers x probes: the matcher ran and found nothing
     unlabelled: int
+    unanswered: dict[str, bool]  # labelled probes that are not in the input, and whether each has a mate
     declared_task: Task | None
     dense: Bools  # per matcher
     judgements: Mates | None
+    mate_table: MateTable
 
     def raw(self, matcher: int) -> list[Floats]:
         return [grid.raw[matcher] for grid in self.grids]
 
-    def trials(self, plan: Plan) -> Iterator[Comparisons]:
+    def comparisons(self, plan: Plan) -> Iterator[Comparisons]:
         """The grids again, under another plan. How probes are grouped does not depend on its methods."""
-        return (trials for batch in self.batches for trials in all_comparisons(batch, plan))
+        return (found for batch in self.batches for found in all_comparisons(batch, plan))
 
     def claims(self, scores: Sequence[Floats]) -> Claims:
         flat = _flat(scores)

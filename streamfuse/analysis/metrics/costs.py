@@ -13,7 +13,7 @@ from streamfuse.plugin.spec import explain_invalid
 class Costs(BaseModel):
     """The defaults of the DCF are those of NIST's speaker evaluations, which the paper cites."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.5
     prior: Annotated[float, Field(gt=0, lt=1)] = 0.01

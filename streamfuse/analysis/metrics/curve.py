@@ -34,7 +34,7 @@ class Curve:
         """Midway between two scores, so that it favours neither class when carried to other data."""
         place = int(_crossing(self.far, self.frr))
         below, at = self.thresholds[max(place - 1, 0)], self.thresholds[place]
-        return float(min(max((below + at) / 2, np.nextafter(below, np.inf)), at))
+        return _short_middle(float(below), float(at))
 
     @property
     def hull_eer(self) -> float:
@@ -61,6 +61,31 @@ class Curve:
         places = np.searchsorted(length, np.linspace(length[0], length[-1], points // 2))
         places = np.unique(np.concatenate([places, places - 1]).clip(0, len(length) - 1))
         return Curve(self.thresholds[places], self.far[places], self.frr[places])
+
+    def outline(self, points: int) -> tuple[Floats, Floats]:
+        """FAR and FRR to draw. Where equal scores move both at once, the line goes round by the worse corner.
+
+        A straight line there would promise errors that no threshold gives.
+        """
+        thin = self.thinned(points)
+        neighbours = np.diff(np.searchsorted(self.thresholds, thin.thresholds)) == 1
+        jumps = np.flatnonzero(neighbours & (np.diff(thin.far) != 0) & (np.diff(thin.frr) != 0))
+        return np.insert(thin.far, jumps + 1, thin.far[jumps]), np.insert(
+            thin.frr, jumps + 1, thin.frr[jumps + 1]
+        )
+
+
+def just_above(bar: float, scores: Floats) -> float:
+    """A short decimal that rejects `bar` and accepts every higher score, so that it can be typed as shown."""
+    limit = min(scores[scores > bar].min(initial=np.inf), bar + (abs(bar) or 1) / 1000)
+    return _short_middle(float(bar), float(limit))
+
+
+def _short_middle(low: float, high: float) -> float:
+    """Above `low`, at most `high`, and with no more digits than it takes to stay near their middle."""
+    middle = (low + high) / 2
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return next((own for own in rounded if low < own and abs(own - middle) <= (high - low) / 4), high)
 
 
 def crossing_rate(far: Floats, frr: Floats) -> AnyArray:

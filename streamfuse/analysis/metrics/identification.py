@@ -1,19 +1,19 @@
 """Identification and retrieval: each probe is a search, judged by its ranked list."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.analysis.metrics.curve import Curve
+from streamfuse.analysis.metrics.curve import Curve, just_above
 from streamfuse.analysis.metrics.figures import Figures
-from streamfuse.analysis.metrics.ranks import Ranked
+from streamfuse.analysis.metrics.ranks import Ranked, at_rank
 from streamfuse.analysis.metrics.resample import GRID, Resamples, interval, ratio, share_interval
 from streamfuse.arrays import Bools, Floats, Ints
 
 NAMES = (
-    *("rank1", "recognition_rate", "error_reduction", "fnir", "fpir", "map"),
-    *("cmc", "ranks", "fnir_at_fpir", "wscore_prediction"),
+    *("rank1", "recognition_rate", "error_reduction", "fnir", "fpir", "map", "map_all", "mrr"),
+    *("cmc", "ranks", "fnir_at_fpir", "wscore_prediction", "reid_map", "reid_cmc"),
 )
 
 # The significance level that Algorithm 2 of the w-score paper is run with.
@@ -28,20 +28,38 @@ class Searches(NamedTuple):
     person: Ints
 
 
-def add_ranks(figures: Figures, searches: Searches, ranks: Sequence[int]) -> None:
-    ranked, mated = searches.ranked, searches.mates > 0
-    if not mated.any():
+def add_ranks(
+    figures: Figures, searches: Searches, ideal_gains: Mapping[int, Floats], counted: Bools
+) -> None:
+    """Means over the `counted` probes; one without a mate scores 0. `ideal_gains` has the ranks wanted."""
+    if not counted.any():
         return
-    person = searches.person[mated]
-    figures.add_mean("rank1", ranked.hit_at(1)[mated], person)
+    ranked, person, mates = searches.ranked, searches.person[counted], np.maximum(searches.mates, 1)
+    figures.add_mean("rank1", ranked.hit_at(1)[counted], person)
     figures.add_mean("recognition_rate", ranked.hit_at(1), searches.person)
-    figures.add_mean("map", ranked.precisions[mated] / searches.mates[mated], person)
-    figures.values.update(cmc=ranked.hit[mated].mean(axis=0).tolist(), ranks=[])
-    for rank in ranks:
-        row = Figures(figures.resamples)
-        row.add_mean("cmc", ranked.hit_at(rank)[mated], person)
-        row.add_mean("precision", ranked.found_at(rank)[mated] / rank, person)
+    figures.add_mean("map", (ranked.precisions / mates)[counted], person)
+    figures.add_mean("mrr", ranked.reciprocal[counted], person)
+    figures.values.update(cmc=ranked.hit[counted].mean(axis=0).tolist(), ranks=[])
+    for rank, ideal in ideal_gains.items():
+        row, found = Figures(figures.resamples), at_rank(ranked.found, rank)
+        for name, values in [
+            ("cmc", ranked.hit_at(rank)),
+            ("precision", found / rank),
+            ("recall", found / mates),
+            ("ndcg", at_rank(ranked.gain, rank) / np.where(ideal > 0, ideal, 1)),
+        ]:
+            row.add_mean(name, values[counted], person)
         figures.values["ranks"].append({"rank": rank, **row.as_json()})
+
+
+def add_images(figures: Figures, images: Searches) -> None:
+    """The mAP and CMC of re-identification, from searches whose candidates are single images."""
+    mated = images.mates > 0
+    if mated.any():
+        figures.add_mean(
+            "reid_map", images.ranked.precisions[mated] / images.mates[mated], images.person[mated]
+        )
+        figures.values["reid_cmc"] = images.ranked.hit[mated].mean(axis=0).tolist()
 
 
 def add_error_reduction(figures: Figures, searches: Searches, baseline: Ranked) -> None:
@@ -89,7 +107,7 @@ def _fnir_at(resamples: Resamples, searches: Searches, target: float) -> dict[st
     # With too few such probes to allow one false positive, the target cannot be told from any lower one.
     if allowed and mated.any():
         bar = bars[allowed]
-        row.values["threshold"] = None if np.isinf(bar) else float(np.nextafter(bar, np.inf))
+        row.values["threshold"] = None if np.isinf(bar) else just_above(bar, top)
         row.values["fpir"] = float(np.mean(top[~mated] > bar))
         fnir = 1 - np.mean((searches.ranked.hit_at(1) * (top > bar))[mated])
         estimates = _resampled_fnir(resamples, searches, top, bars, target)

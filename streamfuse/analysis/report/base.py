@@ -26,17 +26,16 @@ class Report(ABC):
         origin = f"Made by streamfuse {version('streamfuse')}"
         origin += f" from {', '.join(inputs)}." if inputs else "."
         headline, *rest = self.sections(page=True)
-        write_report(
-            Path(path), self.title, [headline, Section("Notes", [origin, *self.figures["notes"]]), *rest]
-        )
+        write_report(Path(path), self.title, [headline, Section("Notes", [origin, *self._remarks()]), *rest])
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            [*map(_as_text, self._headline()), "\n".join(map(printable, self.figures["notes"]))]
-        )
+        return "\n\n".join([*map(_as_text, self._headline()), "\n".join(map(printable, self._remarks()))])
 
     def _repr_html_(self) -> str:
-        return render("notebook.html", tables=self._headline(), notes=self.figures["notes"])
+        return render("notebook.html", tables=self._headline(), notes=self._remarks())
+
+    def _remarks(self) -> list[str]:
+        return [*(f"Warning: {own}" for own in self.figures.get("warnings", ())), *self.figures["notes"]]
 
     def _headline(self) -> list[Table]:
         return [part for part in next(self.sections(page=False)).parts if isinstance(part, Table)]

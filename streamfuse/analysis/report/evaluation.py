@@ -1,30 +1,33 @@
 """The tables and plots of `evaluate`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from streamfuse.analysis.evaluation.evaluate import Evaluation
-from streamfuse.analysis.evaluation.notes import notes_on
+from streamfuse.analysis.metrics.curve import Curve
 from streamfuse.analysis.metrics.identification import CONFIDENT
 from streamfuse.analysis.report import Figure, Report, Section, Table, plots
+from streamfuse.analysis.report.settings import settings_section
 from streamfuse.formatting import UNDEFINED, percent
 
 Row = Mapping[str, Any]
 Column = Callable[[Row], str]
 
 HEADLINES = {"rank1": "Rank 1", "eer": "EER"}
+CMC_TABLE = ("cmc", "Rank {rank}", "Mate found by each rank")
+RETRIEVAL_TABLES = [
+    ("precision", "P@{rank}", "Precision at K"),
+    ("recall", "R@{rank}", "Recall at K"),
+    ("ndcg", "nDCG@{rank}", "nDCG at K"),
+]
 
 
 class EvaluationReport(Report):
     title = "Measured errors"
 
-    def __init__(self, evaluation: Evaluation, refusals: Sequence[str]) -> None:
-        figures = evaluation.as_json()
-        self.figures = {**figures, "notes": [*notes_on(evaluation, figures), *refusals]}
-        systems = {**evaluation.matchers, **evaluation.fusions}
-        self._rows = {name: measured.figures for name, measured in systems.items()}
-        self._curves = {name: measured.curve for name, measured in systems.items()}
+    def __init__(self, figures: dict[str, Any], curves: Mapping[str, Curve | None]) -> None:
+        self.figures, self._curves = figures, curves
+        self._rows = {**figures["matchers"], **{fusion["name"]: fusion for fusion in figures["fusions"]}}
 
     def sections(self, page: bool) -> Iterator[Section]:
         # On screen only the first table has room for intervals.
@@ -39,10 +42,15 @@ class EvaluationReport(Report):
         if any(self._curves.values()):
             yield self._distributions()
         yield from plots.correlation_section(list(self.figures["matchers"]), self.figures["correlation"])
+        if page:
+            yield settings_section({own["name"]: own["settings"] for own in self.figures["fusions"]})
 
     def _summary(self) -> Section:
-        headings = {"map": "MAP"} if self.figures["task"] == "retrieval" else {}
-        headings |= {**HEADLINES, "error_reduction": "Fewer errors than z-scores"}
+        retrieval, unanswered = self.figures["task"] == "retrieval", self.figures["unanswered"]
+        headings = {"map": "MAP"} if retrieval else {}
+        headings |= {"map_all": "MAP, all judged"} if unanswered else {}
+        headings |= {"reid_map": "Re-id mAP", **HEADLINES}
+        headings |= {"mrr": "MRR"} if retrieval else {"error_reduction": "Fewer errors than z-scores"}
         columns: dict[str, Column] = {
             heading: partial(_rate, key, ranged=True)
             for key, heading in headings.items()
@@ -57,14 +65,11 @@ class EvaluationReport(Report):
         fused, retrieval = self.figures["fused"], self.figures["task"] == "retrieval"
         parts: list[str | Table | Figure] = []
         if fused["ranks"]:
-            key, heading = ("precision", "P@{rank}") if retrieval else ("cmc", "Rank {rank}")
-            title = "Precision at K" if retrieval else "Mate found by each rank"
-            parts.append(self._table(self._nested("ranks", heading, partial(rate, key)), title))
-            parts.append(plots.cmc_figure({name: row["cmc"] for name, row in self._rows.items()}))
+            for key, heading, title in RETRIEVAL_TABLES if retrieval else [CMC_TABLE]:
+                parts.append(self._table(self._nested("ranks", heading, partial(rate, key)), title))
+            parts.append(self._cmc())
         if self._defined("fpir") or fused["threshold"] is not None:
-            columns: dict[str, Column] = {"FNIR": partial(rate, "fnir"), "FPIR": partial(rate, "fpir")}
-            columns |= self._nested("fnir_at_fpir", "FNIR at FPIR {target:g}", partial(rate, "fnir"))
-            parts.append(self._table(columns, "Open set: at --threshold or with none, then at each FPIR"))
+            parts.append(self._open_set(rate))
         columns = self._nested("wscore_prediction", "AUC, rank {rank}", lambda row: _fixed(row["auc"], 3))
         for outcome in ("right", "wrong"):
             first = partial(_entry, "wscore_prediction", 0, partial(rate, f"confident_when_{outcome}"))
@@ -75,14 +80,37 @@ class EvaluationReport(Report):
         )
         return Section("Retrieval" if retrieval else "Identification", parts)
 
+    def _cmc(self) -> Figure:
+        return plots.cmc_figure({name: row["cmc"] for name, row in self._rows.items()})
+
+    def _open_set(self, rate: Callable[..., str]) -> Table:
+        rows = []
+        for name, row in self._rows.items():
+            given = self.figures["fused"]["settings"]["threshold"] if "settings" in row else None
+            rows.append(
+                [
+                    name,
+                    "none" if given is None else "given",
+                    _exact(given),
+                    rate("fpir", row),
+                    rate("fnir", row),
+                ]
+            )
+            for at in row["fnir_at_fpir"]:
+                if at["fnir"] is not None:
+                    target = f"FPIR {at['target']:g}"
+                    rows.append([name, target, _exact(at["threshold"]), rate("fpir", at), rate("fnir", at)])
+        return Table(["System", "Set for", "Threshold", "FPIR", "FNIR"], rows, "Open set", text=2)
+
     def _claims(self, rate: Callable[..., str]) -> Section:
-        columns: dict[str, Column] = {
-            key.upper(): partial(rate, key) for key in ("far", "frr", "hter", "wer")
-        }
+        columns: dict[str, Column] = {"Threshold": _fixed_threshold}
+        columns |= {key.upper(): partial(rate, key) for key in ("far", "frr", "hter", "wer")}
         columns |= {"DCF": lambda row: _fixed(row["dcf"], 4), "Added error": partial(rate, "added_error")}
+        columns["EER threshold"] = lambda row: _exact(row["eer_threshold"])
         parts: list[str | Table | Figure] = [
             self._table(columns, "Verification at a threshold fixed beforehand"),
-            "Added error is FAR + FRR at that threshold, less their sum at the EER.",
+            "Added error is FAR + FRR at that threshold, less their sum at the EER. 'Per half' means that "
+            "each half of the people was judged at the EER threshold of the other.",
         ]
         if any(self._curves.values()):
             parts.append(plots.det_figure(self._curves))
@@ -131,6 +159,15 @@ class EvaluationReport(Report):
 
 def _entry(key: str, place: int, column: Column, row: Row) -> str:
     return column(row[key][place])
+
+
+def _exact(threshold: float | None) -> str:
+    """Rounded, it could fall on the other side of many equal scores."""
+    return UNDEFINED if threshold is None else repr(threshold).removesuffix(".0")
+
+
+def _fixed_threshold(row: Row) -> str:
+    return "per half" if row["threshold"] is None and row["hter"] is not None else _exact(row["threshold"])
 
 
 def _fixed(value: float | None, digits: int) -> str:

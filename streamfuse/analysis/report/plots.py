@@ -1,31 +1,32 @@
 """The figures of the evaluate and predict reports."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from streamfuse.analysis.metrics.curve import Curve
-from streamfuse.analysis.report.page import COLOURS, Figure, Section
+from streamfuse.analysis.report.labels import short_labels
+from streamfuse.analysis.report.page import COLOURS, INK, PHONE, Figure, Section
 from streamfuse.analysis.theory.mixture import Density
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RATES = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
+FEWER_RATES = (1e-4, 0.01, 0.2, 0.8)
 DASHES = ("-", "--", ":", "-.")
-WIDE = (7.5, 4.6)
-SMALL = (3.4, 2.8)
+WIDE = (7.0, 3.8)
+SMALL = (3.4, 2.5)
 CLASS_COLOURS = {"genuine": COLOURS[0], "impostor": COLOURS[5]}
 
 
 def cmc_figure(systems: Mapping[str, Sequence[float] | None]) -> Figure:
     def draw(axes: "Axes") -> None:
-        for place, (name, rates) in enumerate(systems.items()):
+        for rates, style in zip(systems.values(), _styles(systems), strict=True):
             if rates:
-                ranks = np.arange(1, len(rates) + 1)
-                axes.plot(ranks, rates, label=_short(name), marker=".", markevery=[0], **_style(place))
+                axes.plot(np.arange(1, len(rates) + 1), rates, marker=".", markevery=[0], **style)
         axes.set(xlabel="Rank", ylabel="Mate found by this rank")
         axes.locator_params("x", integer=True)
         axes.yaxis.set_major_formatter(_percent)
@@ -45,21 +46,22 @@ def det_figure(systems: Mapping[str, Curve | None]) -> Figure:
             ]
         )
         end = 0.6 if max(curve.eer for curve in drawn) < 0.4 else 0.97
-        for place, (name, curve) in enumerate(systems.items()):
+        for curve, style in zip(systems.values(), _styles(systems), strict=True):
             if curve:
-                thin = curve.thinned(600)
-                x, y = (ndtri(rates.clip(1e-9, 1 - 1e-9)) for rates in (thin.far, thin.frr))
-                axes.plot(x, y, label=_short(name), **_style(place))
+                x, y = (ndtri(rates.clip(1e-9, 1 - 1e-9)) for rates in curve.outline(600))
+                axes.plot(x, y, **style)
         axes.axline((0, 0), slope=1, color="#9aa3ae", linewidth=0.6)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_ticks(ndtri(RATES), [_percent(rate) for rate in RATES])
+        for axis, rates in [(axes.xaxis, FEWER_RATES if _is_narrow(axes) else RATES), (axes.yaxis, RATES)]:
+            axis.set_ticks(ndtri(rates), [_percent(rate) for rate in rates])
         axes.set(
             xlim=ndtri([far, end]), ylim=ndtri([frr, end]), xlabel="False accepts", ylabel="False rejects"
         )
 
-    return Figure(
-        "DET: both errors at every threshold. Lower left is better; the EER is on the grey line.", draw, WIDE
+    caption = (
+        "DET: the fewest false rejects that a threshold gives at each rate of false accepts. Equal scores "
+        "make steps. Lower left is better; the EER is on the grey line."
     )
+    return Figure(caption, draw, WIDE)
 
 
 def distribution_figure(
@@ -81,7 +83,7 @@ def distribution_figure(
                 spread = density.stds.clip(half / 100)
                 upper, lower = (ndtr((fine[:, None] + end - density.means) / spread) for end in (half, -half))
                 shares = (upper - lower) @ density.shares
-                axes.plot(fine, shares, dash, color="#1c2430", linewidth=0.8, label=None if side else label)
+                axes.plot(fine, shares, dash, color=INK, linewidth=0.8, label=None if side else label)
         axes.set(xlabel="Score", ylabel="Share of the class", yscale="log", ylim=(1e-4, 1.2))
         axes.yaxis.set_major_formatter(_percent)
         axes.minorticks_off()
@@ -100,8 +102,8 @@ def correlation_section(names: Sequence[str], correlation: Mapping[str, Any]) ->
 def correlation_figure(kind: str, names: Sequence[str], matrix: Sequence[Sequence[float | None]]) -> Figure:
     def draw(axes: "Axes") -> None:
         values, places = np.array(matrix, np.float64), np.arange(len(names))
-        mesh = axes.pcolormesh(places, places, values, cmap="RdBu_r", vmin=-1, vmax=1, edgecolor="white")
-        if len(names) > 8:
+        mesh = axes.pcolormesh(places, places, values, cmap="RdBu_r", vmin=-1, vmax=1)
+        if len(names) > (5 if _is_narrow(axes) else 8):
             axes.figure.colorbar(mesh)
         else:
             for (row, column), value in np.ndenumerate(values):
@@ -110,15 +112,15 @@ def correlation_figure(kind: str, names: Sequence[str], matrix: Sequence[Sequenc
                     "white" if abs(value) > 0.6 else "black",
                 )
                 axes.text(column, row, text, ha="center", va="center", color=colour)
-        labels = [_short(name, 16) for name in names]
-        axes.set_xticks(places, labels, rotation=30, ha="right")
-        axes.set_yticks(places, labels)
+        # Columns are numbered, since they have no room for names.
+        axes.set_xticks(places, map(str, places + 1), rotation=90 if len(names) > 9 else 0)
+        axes.set_yticks(places, [f"{label}  {n}" for n, label in enumerate(short_labels(names, 16), 1)])
         axes.invert_yaxis()
         axes.grid(False)
         axes.spines[:].set_visible(False)
 
-    side = max(3.0, 0.22 * len(names))
-    return Figure(f"Correlation of {kind} scores.", draw, (side + 1, side))
+    side = max(2.4, 0.22 * len(names), 0.42 * min(len(names), 8))
+    return Figure(f"Correlation of {kind} scores.", draw, (side + 1.7, side))
 
 
 def agreement_figure(names: Sequence[str], series: Mapping[str, Sequence[float | None]]) -> Figure:
@@ -141,16 +143,18 @@ def agreement_figure(names: Sequence[str], series: Mapping[str, Sequence[float |
                     clip_on=False,
                 )
         axes.set(xscale="log", xlabel="EER", ylim=(len(names) - 0.5, -0.5))
-        axes.set_yticks(rows, [_short(name) for name in names])
+        axes.set_yticks(rows, short_labels(names, 18 if _is_narrow(axes) else 36))
         ticks = np.outer(
-            10.0 ** np.arange(-6, 1), [1, 2, 5] if np.nanmax(rates) < 300 * floor else [1]
+            10.0 ** np.arange(-6, 1),
+            [1, 2, 5] if np.nanmax(rates) < (20 if _is_narrow(axes) else 300) * floor else [1],
         ).ravel()
         axes.set_xticks(ticks, [_percent(tick) for tick in ticks])
+        axes.tick_params("x", labelrotation=45 if _is_narrow(axes) else 0)
         axes.set_xlim(floor, np.nanmax(rates) * 1.5)
         axes.minorticks_off()
 
     caption = "Predicted against measured EER. Marks on the left edge are at that rate or lower."
-    return Figure(caption, draw, (6.5, 1.3 + 0.24 * len(names)))
+    return Figure(caption, draw, (6.5, 1.0 + 0.24 * len(names)))
 
 
 def chimeric_figure(name: str, measure: str, true: float, values: Sequence[float]) -> Figure:
@@ -166,14 +170,16 @@ def chimeric_figure(name: str, measure: str, true: float, values: Sequence[float
     return Figure(f"{measure} of {name} on each chimeric set.", draw, SMALL)
 
 
-def _style(place: int) -> dict[str, Any]:
+def _styles(names: Iterable[str]) -> Iterator[dict[str, Any]]:
     """A system keeps its look from figure to figure."""
-    return {"color": COLOURS[place % len(COLOURS)], "linestyle": DASHES[place // len(COLOURS) % len(DASHES)]}
+    for place, label in enumerate(short_labels(names, 36)):
+        dashes = DASHES[place // len(COLOURS) % len(DASHES)]
+        yield {"label": label, "color": COLOURS[place % len(COLOURS)], "linestyle": dashes}
+
+
+def _is_narrow(axes: "Axes") -> bool:
+    return axes.figure.bbox.width <= (PHONE + 0.1) * axes.figure.dpi
 
 
 def _percent(rate: float, _: object = None) -> str:
     return f"{100 * rate:.4g}%"
-
-
-def _short(name: str, length: int = 36) -> str:
-    return name if len(name) <= length else f"{name[: length - 1]}…"

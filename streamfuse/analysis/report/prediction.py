@@ -5,6 +5,7 @@ from typing import Any
 
 from streamfuse.analysis.metrics.costs import Costs
 from streamfuse.analysis.report import Figure, Report, Section, Table, plots
+from streamfuse.analysis.report.settings import settings_section
 from streamfuse.analysis.theory.mixture import Density
 from streamfuse.analysis.theory.prediction import Forecast, Prediction
 from streamfuse.formatting import UNDEFINED, number, percent
@@ -37,6 +38,8 @@ class PredictionReport(Report):
         if self._measured:
             yield self._normality()
         yield from plots.correlation_section(list(self.figures["matchers"]), self.figures["correlation"])
+        if page and "settings" in self.figures:
+            yield settings_section({"How the scores were read": self.figures["settings"]})
 
     def _errors(self) -> Section:
         tables = [
@@ -101,8 +104,21 @@ class PredictionReport(Report):
 
     def _table(self, headings: list[str], rows: Sequence[tuple[list[str], Row]], title: str) -> Table:
         keys = list(EERS) if self._measured else ["eer"]
-        cells = [[*own, number(row["f_ratio"]), *(percent(row[key], 3) for key in keys)] for own, row in rows]
-        return Table([*headings, "F-ratio", *(EERS[key] for key in keys)], cells, title, len(headings))
+        cells = [
+            [
+                *own,
+                number(row["f_ratio"]),
+                *(percent(row[key], 3) for key in keys),
+                number(row["eer_threshold"]),
+            ]
+            for own, row in rows
+        ]
+        return Table(
+            [*headings, "F-ratio", *(EERS[key] for key in keys), "Gaussian threshold"],
+            cells,
+            title,
+            len(headings),
+        )
 
     def _notes(self) -> Iterator[str]:
         figures = self.figures

@@ -1,6 +1,6 @@
 """One pass over the training input: every comparison, and whether it is with a mate."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,10 @@ import pyarrow as pa
 from streamfuse.arrays import Bools, Keys
 from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import InputError
+from streamfuse.scoring.checks.spelling import Mates as Mates
 from streamfuse.scoring.comparisons import Comparisons, all_comparisons
 from streamfuse.scoring.kernels.ids import id_keys, scrambled
 from streamfuse.scoring.plan import Plan
-
-Mates = Mapping[str, Collection[str]]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -73,7 +73,7 @@ class Source:
         return self._truth.mates if self._truth else None
 
     @property
-    def judged(self) -> Collection[str] | None:
+    def judged(self) -> dict[str, dict[str, float]] | None:
         """The probes that the labels name, whether or not the input has them."""
         return self._truth.judged if self._truth else None
 

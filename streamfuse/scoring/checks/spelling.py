@@ -1,6 +1,6 @@
 """Finds ids that are spelled two ways, such as 007 and 7, or makes them one."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from streamfuse.scoring.kernels.spelling import NOT_ASCII, summarize_ids
 
 LABELS = "the labels"
 
-Mates = Mapping[str, Collection[str]]
+Mates = Mapping[str, Mapping[str, float]]  # each probe's mates, with their grades
 
 
 class Twins(NamedTuple):
@@ -164,15 +164,12 @@ def check_late_labels(results: pa.RecordBatch, truth: pa.Array, ids: str | None)
 
 
 def as_spelled(mates: Mates | None, ids: str | None) -> Mates | None:
-    """Judgements in the spelling that candidates have under this setting. Any grades are kept."""
+    """Judgements in the spelling that candidates have under this setting."""
     if mates is None or ids != "same":
         return mates
     given = list({mate for own in mates.values() for mate in own})
     plain = dict(zip(given, plain_spelling(pa.array(given, pa.string())).to_pylist(), strict=True))
-    return {
-        probe: {plain[mate]: own[mate] if isinstance(own, Mapping) else 1 for mate in own}
-        for probe, own in mates.items()
-    }
+    return {probe: {plain[mate]: grade for mate, grade in own.items()} for probe, own in mates.items()}
 
 
 @lru_cache(maxsize=8)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 
-from streamfuse.batch.validate import require_batch
+from streamfuse.connectors.memory import Gallery, Runs, to_batch
 from streamfuse.errors import SettingsError
 from streamfuse.service.access import checked_token, read_token
 from streamfuse.service.client.over_flight import OverFlight
@@ -54,15 +54,22 @@ class Client:
             Path(ca_file).read_bytes() if ca_file else None,
         )
 
-    def score(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def score(
+        self,
+        batch: Runs,
+        truth: Any = None,
+        *,
+        probe_ids: Iterable[Any] | None = None,
+        gallery: Gallery = None,
+    ) -> pa.RecordBatch:
         """One row of results per probe, once they are committed. The batch may lack some matchers."""
-        (results,) = self.score_all([batch])
+        (results,) = self.score_all([to_batch(batch, truth, probe_ids, gallery)])
         return results
 
-    def score_all(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. Flight takes up to 64 batches ahead of their results."""
         unanswered: deque[pa.RecordBatch] = deque()
-        more, pauses = map(require_batch, batches), None
+        more, pauses = map(to_batch, batches), None
         while True:
             try:
                 for results in self._transport.exchange(unanswered, more):

@@ -61,10 +61,12 @@ def test_bob_verification(data):
     assert (round(100 * row["eer"], 2), row["rank1"]) == (6.70, None)
 
 
-def test_bob_distances_are_noticed_until_declared(data):
+def test_bob_distances_are_refused_until_declared(data):
     path = data / "bob" / "scores-nonorm-dev"
-    assert "Check its direction" in cli("evaluate", path).out
-    assert alone(path, "--distance", path.name)["eer"] == pytest.approx(1 - alone(path)["eer"], abs=0.01)
+    assert "--distance" in cli("evaluate", path).err
+    assert alone(path, "--distance", path.name)["eer"] == pytest.approx(
+        1 - alone(path, "--similarity", path.name)["eer"], abs=0.01
+    )
 
 
 def test_trec_runs(data):

@@ -58,7 +58,7 @@ def test_the_fnir_interval_allows_for_the_threshold_being_estimated():
     resamples, intervals = Resamples(len(mates)), []
     for _ in range(ROUNDS):
         hit = mates[:, None].astype(float)
-        ranked = Ranked(hit, hit, hit[:, 0], rng.normal(size=len(mates)) + 2 * mates)
+        ranked = Ranked(hit, hit, hit[:, 0], hit, hit[:, 0], rng.normal(size=len(mates)) + 2 * mates)
         figures = Figures(resamples)
         add_open_set(figures, Searches(ranked, mates, np.arange(len(mates))), -np.inf, [0.1])
         intervals.append(figures.values["fnir_at_fpir"][0]["intervals"]["fnir"])

@@ -13,9 +13,14 @@ rows = st.lists(st.lists(cells, min_size=5, max_size=5), min_size=1, max_size=3)
 
 
 def by_hand(mates):
-    """The hits, counts and summed precision of one list in one order."""
+    """The hits, counts, summed precision, gain and reciprocal rank of one list in one order."""
     found = np.cumsum([*mates, *[0] * (DEPTH - len(mates))])
-    return [*(found > 0), *found, sum(found[place] / (place + 1) for place, mate in enumerate(mates) if mate)]
+    places = [place + 1 for place, mate in enumerate(mates) if mate]
+    precisions, gain = (
+        sum(found[rank - 1] / rank for rank in places),
+        sum(1 / np.log2(rank + 1) for rank in places),
+    )
+    return [*(found > 0), *found, precisions, gain, 1 / min(places, default=np.inf)]
 
 
 def every_order(row):
@@ -27,7 +32,7 @@ def every_order(row):
 def ranked(rows, ties):
     table = np.array(rows)
     found = rank_mates(table[..., 0], table[..., 1] == 1, np.tile(np.arange(5), (len(rows), 1)), ties, DEPTH)
-    return np.column_stack([found.hit, found.found, found.precisions])
+    return np.column_stack([found.hit, found.found, found.precisions, found.gain[:, -1], found.reciprocal])
 
 
 @given(rows)

@@ -27,12 +27,15 @@ def write(path, name):
     return path
 
 
-@pytest.mark.parametrize("name", ["</svg><script>alert(1)</script>", r"$\frac{a$ & {{ 7 * 7 }}", "_虹膜"])
+@pytest.mark.parametrize(
+    "name", ["</svg><script>alert(1)</script>", r"$\frac{a$ & {{ 7 * 7 }}", "_虹膜", "_children"]
+)
 def test_users_text_stays_text_everywhere(tmp_path, name):
     page = Page(write(tmp_path / "page.html", name))
     assert "script" not in page.tags
-    # The page title twice, the section's twice, the paragraph, three in the table, three in the figure.
-    assert page.texts.count(name) == 11
+    # The page title twice, the section's twice, the paragraph, three in the table, the caption, and two in
+    # each of the figure's two drawings.
+    assert page.texts.count(name) == 13
 
 
 def test_the_same_figures_give_the_same_page(tmp_path):

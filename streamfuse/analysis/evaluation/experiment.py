@@ -10,16 +10,18 @@ import numpy as np
 from streamfuse.analysis.evaluation.chimeric import Chimeras, compare
 from streamfuse.analysis.evaluation.measure import Criteria, Evaluator, Measured, System
 from streamfuse.analysis.evaluation.recipes import Recipe, Trainer, fused_scores, with_methods
+from streamfuse.analysis.evaluation.reid import ImageRanker
 from streamfuse.analysis.evaluation.scoreset import ScoreSet
 from streamfuse.analysis.metrics.correlation import class_correlations
 from streamfuse.analysis.metrics.ranks import Ranked
 from streamfuse.arrays import Floats, frozen
 from streamfuse.plugin import Rows
 from streamfuse.scoring import calls
+from streamfuse.scoring.plan import Plan, draft_plan
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Experiment:
     scores: ScoreSet
     recipes: Sequence[Recipe]
     trainer: Trainer
@@ -35,6 +37,7 @@ class Evaluation:
                 scores.empty[number],
                 self._top_wscores[number],
                 development.claims(development.raw(number)) if development else None,
+                images=None if scores.truncated[number] else self._images.matcher(number),
             )
             for number in range(len(scores.plan.names))
         ]
@@ -67,6 +70,7 @@ class Evaluation:
             "probes": len(scores.person),
             "mated": int(np.count_nonzero(scores.mates)),
             "unlabelled": scores.unlabelled,
+            "unanswered": len(scores.unanswered),
             "people": len(np.unique(scores.person)),
             "genuine": len(genuine),
             "impostor": len(impostor),
@@ -81,25 +85,36 @@ class Evaluation:
     def _evaluator(self) -> Evaluator:
         return Evaluator(self.scores, self.criteria)
 
+    @cached_property
+    def _images(self) -> ImageRanker:
+        return ImageRanker(self.scores, self.criteria.ties, self._evaluator.depth)
+
     def _measure_fusion(self, recipe: Recipe) -> Measured:
         scores, development = self.scores, self.trainer.development
         fused = self.trainer.fuse(scores, recipe.settings)
+        schedule, plan = fused.schedule, fused.schedule.plans[-1]
         answered = np.count_nonzero(scores.counts, axis=0)
+        # One matcher that scores everyone gives everyone a fused score.
+        truncated = bool(scores.truncated[scores.counts.any(axis=1)].all()) or plan.cutoff is not None
         system = System(
             fused.scores,
-            # One matcher that scores everyone gives everyone a fused score.
-            truncated=bool(scores.truncated[scores.counts.any(axis=1)].all())
-            or fused.plan.cutoff is not None,
+            truncated,
             empty=np.logical_and.reduce(scores.empty),
             wscore=np.nansum(self._top_wscores, axis=0) / np.where(answered > 0, answered, np.nan),
-            development=development.claims(fused_scores(development, fused.plan)) if development else None,
-            threshold=fused.plan.threshold,
-            thresholds=fused.plan.thresholds(scores.counts.T > 0),
+            development=development.claims(fused_scores(development, plan)) if development else None,
+            threshold=plan.threshold,
+            thresholds=schedule.thresholds(scores.counts.T > 0),
             baseline=self._baseline,
+            standing=fused.standing,
+            images=None if truncated else self._images.fusion(schedule),
+            one_model=len(schedule.plans) == 1,
         )
         figures, curve = self._evaluator.measure(system)
         named = {"name": recipe.name, "normalizer": recipe.normalizer, "fusion": recipe.fusion}
-        return Measured({**named, "trained_on": fused.training, **figures, "chimeric": None}, curve)
+        # Of several plans none is the one, so they are described as they were before they learned.
+        shown = plan if system.one_model else draft_plan(recipe.settings, plan.names, self.trainer.registry)
+        facts = {"trained_on": fused.training, "settings": _settings_of(shown)}
+        return Measured({**named, **facts, **figures, "chimeric": None}, curve)
 
     @cached_property
     def _baseline(self) -> Ranked | None:
@@ -107,7 +122,8 @@ class Evaluation:
         if self.scores.task == "verification":
             return None
         settings = with_methods(self.recipes[0].settings, "zscore", "sum")
-        return self._evaluator.rank(self.trainer.fuse(self.scores, settings).scores, 1)
+        fused = self.trainer.fuse(self.scores, settings)
+        return self._evaluator.rank(fused.scores, fused.standing, 1)
 
     @cached_property
     def _top_wscores(self) -> Floats:
@@ -121,12 +137,20 @@ class Evaluation:
         return np.concatenate(tops).reshape(self.scores.counts.shape)
 
     def _headline(self, scores: ScoreSet, recipe: Recipe) -> dict[str, float | None]:
-        fused, true = self.trainer.fuse(scores, recipe.settings).scores, self.fusions[recipe.name]
+        fused, true = self.trainer.fuse(scores, recipe.settings), self.fusions[recipe.name]
         headline: dict[str, float | None] = {"rank1": None, "eer": None}
         if true.figures["rank1"] is not None:
-            headline["rank1"] = float(
-                Evaluator(scores, self.criteria).rank(fused, 1).hit[scores.mates > 0].mean()
-            )
-        if true.curve and (curve := scores.claims(fused).curve()):
+            ranked = Evaluator(scores, self.criteria).rank(fused.scores, fused.standing, 1)
+            headline["rank1"] = float(ranked.hit[scores.mates > 0].mean())
+        if true.curve and (curve := scores.claims(fused.scores).curve()):
             headline["eer"] = curve.eer
         return headline
+
+
+def _settings_of(plan: Plan) -> dict[str, Any]:
+    """Without those that concern only a running stream."""
+    return {
+        key: value
+        for key, value in plan.describe().items()
+        if key not in ("top", "quarantine", "by", "rules")
+    }
