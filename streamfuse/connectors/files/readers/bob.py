@@ -57,7 +57,9 @@ class BobReader(TextReader):
                 "If it is one, add --format bob:trials=true or bob:trials=false. If not, it needs a header."
             )
         repeated = len(table.probes) == 1 and len(table.candidates) < len(scores)
-        unlabelled = label == real or repeated or table.differing(people).any()
+        # A few labels with two people are slips, which `agreed` points out.
+        shared = len(labels.filter(table.differing(people)).unique())
+        unlabelled = label == real or repeated or 2 * shared >= len(table.probes)
         if unlabelled if self.trials is None else self.trials:
             return LoadedFile(trial_batch(people, candidates, {name: scores}, [labels]))
         truth = table.agreed(cells, real, people)

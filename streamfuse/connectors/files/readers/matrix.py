@@ -50,11 +50,13 @@ class MatrixReader(TextReader):
             body = [row for _, row in filled[place + 1 :]]
             if not body and any(preview.rows[number + 1 :]) and ID_HEADING.fullmatch(key(header[0]) or "id"):
                 body = [[row[0], ""] for row in preview.rows[number + 1 :] if row]  # not one score so far
-            if not body or not body[0][0] or header[0].startswith("# "):
+            if not body or header[0].startswith("# "):
                 continue
             width = max(map(len, body[:5]))
             # R, and anything separated by spaces, leaves out the corner.
             below_is_data = not sure or any(map(is_fraction, body[0][1:GLANCE]))
+            if len(header) == width - 1 and preview.widths[number] == width and not is_fraction(body[0][-1]):
+                header = [*header, ""]  # the corner is at the end
             if len(header) == width - 1 and header[0] and below_is_data:
                 header = ["", *header]
             if len(header) < min(width, len(body[0])):
@@ -62,7 +64,7 @@ class MatrixReader(TextReader):
             ids, scores = _roles(header, partial(_column, body))
             kept = [ids, *scores[:GLANCE]]
             core = [[row[n] for n in kept if n < len(row)] or [""] for row in body]
-            if not _mostly_scores(core):
+            if not core[0][0] or not _mostly_scores(core):
                 continue
             if sure and _doubtful([header[n] for n in kept], core):
                 return None
@@ -79,6 +81,8 @@ class MatrixReader(TextReader):
         across, down = [cells.names[column] for column in columns], cells.ids(ids).to_pylist()
         if "" in across:
             raise InputError(f"Column {columns[across.index('')] + 1} has no id in the header.")
+        if not columns:
+            raise InputError("No column holds scores.")
         scores = cells.scores(columns)
         if _ends_in_summary(down, scores.T):
             raise cells.fault(len(down) - 1, ids, f"the row {down[-1]!r} sums up the others. Remove it.")
@@ -93,12 +97,12 @@ class MatrixReader(TextReader):
         if self.probes == "columns":
             return LoadedFile(make_batch(across, {matcher_name(path): scores}, gallery=down))
         batch = make_batch(down, {matcher_name(path): scores.T}, gallery=across)
-        for column in sorted(set(range(1, len(cells.names))) - {ids, *columns}):
+        for column in sorted(set(range(len(cells.names))) - {ids, *columns}):
             name = cells.names[column]
             if key(name) in LABELS:
                 values = cells.flags(column) if key(name) == "enrolled" else cells.ids(column, required=False)
                 batch = batch.append_column(key(name), values)
-            elif name:
+            elif not ROW_NUMBER.fullmatch(key(name)):
                 batch = batch.append_column(name, cells.columns[column])
         return LoadedFile(batch)
 
@@ -107,47 +111,45 @@ def _column(rows: TextRows, number: int) -> list[str]:
     return [row[number] if number < len(row) else "" for row in rows]
 
 
-def _roles(header: Sequence[str], column: Callable[[int], Sequence[str]]) -> tuple[int, range]:
-    """The column of ids, and those of scores. Row numbers, labels and remarks may stand on either side."""
+def _roles(header: Sequence[str], column: Callable[[int], Sequence[str]]) -> tuple[int, list[int]]:
+    """The column of ids, and those of scores. Row numbers, labels and remarks may stand among them."""
+    names, last = list(map(key, header)), len(header) - 1
 
     def is_text(number: int) -> bool:
         filled = [cell for cell in column(number) if cell.casefold() not in NO_SCORE]
         return bool(filled) and not any(map(is_number, filled))
 
-    def names_ids(number: int) -> bool:
-        return bool(ID_HEADING.fullmatch(key(header[number]))) and not any(map(is_fraction, column(number)))
-
-    def is_scores(number: int) -> bool:
-        """Whole numbers could be ids, unless the last column is headed as such."""
-        cells, name = column(number), key(header[number])
-        sure = any(map(is_fraction, cells)) or names_ids(len(header) - 1)
-        return bool(name) and not ID_HEADING.fullmatch(name) and sure and all(map(is_score_text, cells))
-
     def is_aside(number: int) -> bool:
-        name = key(header[number])
-        remark = REMARK.fullmatch(name) and not all(map(is_number, column(number)))
-        return bool(remark) or name in LABELS
+        remark = REMARK.fullmatch(names[number]) and not all(map(is_number, column(number)))
+        return bool(remark) or names[number] in LABELS
 
-    def could_be_ids(number: int) -> bool:
-        distinct = len(set(column(number))) == len(column(number))
-        return names_ids(number) or (is_text(number) and distinct and not is_aside(number))
+    def holds_ids(number: int) -> bool:
+        if ID_HEADING.fullmatch(names[number]):
+            return not any(map(is_fraction, column(number)))
+        return is_text(number) and len(set(column(number))) == len(column(number)) and not is_aside(number)
 
-    ids, start, stop = 0, 1, len(header)
-    if stop > 2 and could_be_ids(1) and ROW_NUMBER.fullmatch(key(header[0])) and _counts(column(0)):
-        ids, start = 1, 2
-    elif stop > 1 and is_scores(0) and could_be_ids(stop - 1):
-        ids, start, stop = stop - 1, 0, stop - 1
+    numbering = [n for n, name in enumerate(names) if ROW_NUMBER.fullmatch(name) and _counts(column(n))]
+    headed = [n for n, name in enumerate(names) if not name or ID_HEADING.fullmatch(name)]
+    headed = [number for number in headed if number not in numbering and holds_ids(number)]
+    if 0 in numbering:
+        elsewhere = [1] if last > 1 and holds_ids(1) else headed
+    elif is_aside(0) or (0 not in headed and names[0] and any(map(is_fraction, column(0)))):
+        elsewhere = headed or [last] * holds_ids(last)
+    else:  # whole numbers could be the ids
+        elsewhere = headed if names[0] and all(map(is_score_text, column(0))) else []
+    ids = elsewhere[0] if elsewhere else 0
+    others = {ids, *(numbering if ids else ())}
+    scores = [number for number in range(last + 1) if number not in others and not is_aside(number)]
     # In a narrow table, text after the ids is more likely a list's candidates.
-    while start < stop - 1 and (is_aside(start) or (len(header) > NARROW and is_text(start))):
-        start += 1
-    while start < stop - 1 and (is_aside(stop - 1) or is_text(stop - 1)):
-        stop -= 1
-    return ids, range(start, stop)
+    for edge in (0, -1) if len(header) > NARROW else (-1,):
+        while len(scores) > 1 and is_text(scores[edge]):
+            del scores[edge]
+    return ids, scores
 
 
 def _counts(cells: Sequence[str]) -> bool:
     """Row numbers keep their gaps when a frame is filtered or sorted."""
-    return all(cell.isdecimal() and str(int(cell)) == cell for cell in cells)
+    return all(re.fullmatch(r"(0|[1-9][0-9]*)(\.0+)?", cell) for cell in cells)
 
 
 def _is_no_candidate(name: str, own: Floats, others: Floats) -> bool:

@@ -74,7 +74,7 @@ class TableReader(TextReader, TableOptions):
         for names in HEADLESS if start is None else ():
             start = headless(partial(_is_list, names=names, sure=sure), spaced=False)(preview)
             # A shorter line above may be the header of a matrix without a corner.
-            if start and len(preview.rows[start.row]) == len(names):
+            if start and preview.widths[start.row] >= len(names):
                 return start._replace(implied=names)
         return start if start and start.names else None
 

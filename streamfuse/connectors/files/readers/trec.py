@@ -28,9 +28,9 @@ class TrecReader(TextReader):
     @classmethod
     def locate(cls, preview: Preview, sure: bool) -> Start | None:
         def fits(data: TextRows) -> bool:
-            return len(data[0]) >= 6 and (not sure or all(map(_is_run, data)))
+            return len(data[0]) >= 6 and (not sure or all(_is_run(row, preview.separator == " ") for row in data))
 
-        return headless(fits, spaced=sure)(preview)
+        return headless(fits, spaced=preview.separator == "\t" and sure)(preview)
 
     @classmethod
     def mend(cls, body: bytes) -> bytes:
@@ -52,10 +52,11 @@ class TrecReader(TextReader):
         return LoadedFile(table.batch())
 
 
-def _is_run(row: Sequence[str]) -> bool:
+def _is_run(row: Sequence[str], spaced: bool) -> bool:
     """The second column is usually Q0, but trec_eval takes any text there."""
     _, iteration, _, rank, score, tag = row[:6]
-    return iteration.upper() == "Q0" or (rank.isdecimal() and is_score_text(score) and tag[:1].isalpha())
+    fits = spaced and rank.isdecimal() and is_score_text(score) and tag[:1].isalpha()
+    return fits or iteration.upper() == "Q0"
 
 
 def are_judgements(data: TextRows) -> bool:

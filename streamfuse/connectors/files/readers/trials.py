@@ -15,7 +15,7 @@ from streamfuse.connectors.files.readers.text import TextReader
 from streamfuse.connectors.files.tables.cells import Cells
 from streamfuse.connectors.files.tables.comparisons import ComparisonTable, check_matcher_count, encode
 from streamfuse.connectors.files.tables.headings import CANDIDATE, ID_HEADING, LABEL, PROBE, is_label, key
-from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows, headed, headless
+from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows, commonest, headed, headless
 from streamfuse.connectors.files.tables.numbers import is_fraction, is_number, is_score_text
 from streamfuse.connectors.files.tables.score_columns import is_binary, score_columns
 from streamfuse.errors import InputError
@@ -23,9 +23,9 @@ from streamfuse.plugin import LoadedFile
 
 # A word in the name of a file that holds one class. The `loose` ones may also mean something else.
 CLASS_WORD = re.compile(
-    r"(?i)[-_. ]?(?<![a-z])((?P<impostor>impost[eo]rs?|non[-_]?mated)|(?P<genuine>genuines?|mated)|(?P<loose>"
-    r"(?P<no>non[-_]?(targets?|match)|imp|false|neg(atives?)?)|targets?|match|gen|true|pos(itives?)?|clients?"
-    r"))(?![a-z])"
+    r"(?i)[-_. ]?(?<![a-z])((?P<impostor>impost[eo]rs?)|genuines?|(?P<loose>"
+    r"(?P<no>non[-_]?(targets?|match|mated)|imp|false|neg(atives?)?)"
+    r"|targets?|match|mated|gen|true|pos(itives?)?|clients?))(?![a-z])"
 )
 
 
@@ -72,10 +72,12 @@ class TrialsReader(TextReader):
             names = [name if key(cells.names[own]) == "score" else cells.names[own] for own in columns]
             return numbered_trials(grades > 0, self._named(cells, columns, names))
         genuine, name = class_of(name) or (True, name)
-        scores = self._named(cells, [width - 1], [name])
-        if cells.columns[-1][0].as_py() == "0" and width == 1 and (scores[next(iter(scores))] % 1).any():
+        scores = self._named(cells, [score := cells.need("score")], [name])
+        first = cells.columns[score][:10].to_pylist()
+        if cells.lines[0] == width == 1 and cells.columns[0][0].as_py() == "0" and any(map(is_fraction, first)):
             raise cells.fault(0, 0, "'0' may be a score, or pandas' heading. Write 0.0, or remove it.")
-        pairs = pc.binary_join_element_wise(cells.ids(0), cells.ids(1), ":") if width == 3 else None
+        paired = list(cells.names) == ["", "", "score"]
+        pairs = pc.binary_join_element_wise(cells.ids(0), cells.ids(1), ":") if paired else None
         return numbered_trials(np.full(len(cells.lines), genuine), scores, pairs)
 
     def _named(self, cells: Cells, columns: Sequence[int], names: Sequence[str]) -> dict[str, Floats]:
@@ -112,7 +114,7 @@ def _labelled(preview: Preview) -> Start | None:
             return plain and all(map(is_score_text, scores[0]))
 
         if start := headless(fits, spaced=False)(preview):
-            count = len(preview.rows[start.row]) - 1
+            count = commonest([len(row) for row in preview.data().values()]) - 1
             names = ["score"] if count == 1 else [f"score{n + 1}" for n in range(count)]
             return start._replace(implied=["label", *names] if label == 0 else [*names, "label"])
     return None
@@ -134,9 +136,12 @@ def _heads_trials(header: Sequence[str], body: TextRows) -> bool:
 def _one_class(preview: Preview) -> Start | None:
     """The score is the last cell, after no id, one, or a pair."""
     found = CLASS_WORD.search(preview.name)
-    rows = [(number, row) for number, row in enumerate(preview.rows) if row and not row[0].startswith("#")]
+    rows = list(preview.data().items())
     if not found or not rows:
         return None
+    if (start := headed(["score"])(preview)) and (len(start.names) == 1 or not found["loose"]):
+        has_probes = set(map(key, start.names)) & set(map(key, PROBE))
+        return None if has_probes or re.search("[,;|]", start.names[0]) else start
     top = rows[0][1]
     if not is_score_text(top[-1]) or not top[0] or top[0].startswith(","):
         # A header with a comma in it shows that the commas below are no decimal marks.

@@ -1,5 +1,7 @@
 """A table's cells, and messages that point at one of them."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -88,7 +90,11 @@ class Cells:
         values = values.cast(pa.string())
         ids = pc.if_else(pc.equal(values, ""), None, values)
         self.refuse(np.asarray(ids.is_null()) & required, column, "the id is missing.")
-        return ids
+        if self.unit != "Line" or pc.all(pc.ascii_is_printable(values)).as_py():
+            return ids
+        hidden = pc.match_substring_regex(ids, r"[\x00-\x08\x0e-\x1f\x{feff}]").fill_null(False)
+        self.refuse(hidden, column, "{} holds an invisible character.")
+        return _one_spelling(ids)
 
     def scores(self, columns: Iterable[int]) -> Floats:
         """Columns x rows, with NaN for an empty cell. All of them share one decimal mark."""
@@ -136,6 +142,7 @@ class Cells:
         values, kind = self.columns[column], PROBE_FIELDS.field("time").type
         if not pa.types.is_timestamp(values.type):
             text = values.cast(pa.string()).fill_null("")
+            text = pc.replace_substring_regex(text, r"^(\d{4})/(\d\d)/", r"\1-\2-")
             clock = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
             wrong = pc.invert(pc.match_substring_regex(text, f"^$|{clock}"))
             self.refuse(wrong, column, "{} is not a time such as 2025-01-31T09:30:00Z.")
@@ -143,3 +150,13 @@ class Cells:
             text = pc.replace_substring_regex(text, r"^(.{11}[\d:.]+)$", r"\1Z")
             values = pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("ns", "UTC"))
         return pc.cast(values, options=pc.CastOptions(kind, allow_time_truncate=True))
+
+
+def _one_spelling(ids: pa.Array) -> pa.Array:
+    """Unicode has two ways to write é. Where a column has both, they are one id; else it stays as it is."""
+    encoded = ids.dictionary_encode()
+    written = encoded.dictionary.to_pylist()
+    composed = [unicodedata.normalize("NFC", own) for own in written]
+    counts = Counter(composed)
+    spelled = [new if counts[new] > 1 else old for old, new in zip(written, composed, strict=True)]
+    return pa.array(spelled, pa.string()).take(encoded.indices)

@@ -97,6 +97,7 @@ def _without_filler(cells: Cells, texts: pa.Array, named: int) -> Cells:
     # Below a header, "#12" with scores beside it is an id. The forms without one take it for a comment.
     keep = beyond_first & ~np.asarray(pc.match_substring_regex(first, r"^#(\s|$)" if named else "^#"))
     keep |= filled[0] & ~np.asarray(pc.starts_with(first, "#"))
+    keep |= np.asarray(pc.match_substring_regex(first, r"^#(N/A|[A-Z/0]+[!?])$"))  # a spreadsheet's errors
     if named:
         for row in np.flatnonzero(keep & np.asarray(pc.equal(first, cells.names[0]))):
             pairs = zip(cells.columns, cells.names, strict=True)

@@ -15,11 +15,14 @@ LABEL = (
     *("is_relevant", "relevant", "ground_truth", "y_true", *GRADE, "label", "target"),
 )
 
-GENUINE = ("true", "yes", "1", "1.0", "+1", "t", "y", "target", "tgt", "genuine", "mated", "same", "match")
+GENUINE = ("true", "yes", "t", "y", "target", "tgt", "genuine", "mated", "same", "match")
 IMPOSTOR = (
-    *("false", "no", "0", "0.0", "-1", "-1.0", "f", "n", "nontarget", "non-target", "imp"),
-    *("impostor", "imposter", "nonmated", "non-mated", "different", "nonmatch", "non-match"),
+    *("false", "no", "f", "n", "nontarget", "non-target", "imp", "impostor", "imposter"),
+    *("nonmated", "non-mated", "different", "nonmatch", "non-match"),
 )
+
+# 1, 0 or -1, also as NumPy writes them.
+LABEL_NUMBER = re.compile(r"(?i)[-+\u2212]?[01]([.,]0*)?(e[-+]?0+)?")
 
 # The heading of a column of ids, whichever they are.
 ID_HEADING = re.compile(
@@ -37,4 +40,4 @@ def words(name: str) -> list[str]:
 
 
 def is_label(cell: str) -> bool:
-    return cell.casefold() in GENUINE + IMPOSTOR
+    return cell.casefold() in GENUINE + IMPOSTOR or bool(LABEL_NUMBER.fullmatch(cell))

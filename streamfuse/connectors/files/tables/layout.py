@@ -42,10 +42,18 @@ class Preview(NamedTuple):
     """A file's first lines as trimmed cells, without the empty ones at the end."""
 
     rows: TextRows
+
+    # How many cells each line has with the empty ones.
+    widths: Sequence[int]
+
     separator: str
 
     # The file's, without its extension.
     name: str
+
+    def data(self) -> dict[int, Sequence[str]]:
+        """By number, the rows that are neither empty, nor comments, nor Excel's `sep=`."""
+        return {n: row for n, row in enumerate(self.rows) if row and not row[0].startswith(("#", "sep="))}
 
 
 Locate = Callable[[Preview], Start | None]
@@ -93,7 +101,11 @@ def _previews(lines: tuple[str, ...], name: str) -> list[Preview]:
     # In "a, b, c" the spaces separate nothing.
     padded = 2 * sum(bool(re.search(r"[,;|]\s", line)) for line in lines) > sum(map(bool, lines))
     separators = SEPARATORS.rstrip(" ") if padded else SEPARATORS
-    return [Preview([_split(line, separator) for line in lines], separator, name) for separator in separators]
+    previews = []
+    for separator in separators:
+        rows = [_split(line, separator) for line in lines]
+        previews.append(Preview(list(map(_trimmed, rows)), list(map(len, rows)), separator, name))
+    return previews
 
 
 def headed(*required: Sequence[str]) -> Locate:
@@ -113,7 +125,7 @@ def headless(fits: Callable[[TextRows], bool], spaced: bool = True) -> Locate:
     """Locates rows without a header. Only comments may come before them: any other line could be data."""
 
     def locate(preview: Preview) -> Start | None:
-        data = {number: row for number, row in enumerate(preview.rows) if row and not row[0].startswith("#")}
+        data = preview.data()
         if not data or (spaced and preview.separator != " "):
             return None
         width = commonest([len(row) for row in data.values()])
@@ -144,7 +156,11 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    cells = [cell.strip() for cell in split_line(tidy(line.encode(), separator.encode()).decode(), separator)]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    return [cell.strip() for cell in split_line(tidy(line.encode(), separator.encode()).decode(), separator)]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]

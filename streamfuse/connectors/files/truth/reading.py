@@ -97,12 +97,12 @@ def _headless(cells: Cells) -> TruthTable:
 
 
 def _graded(cells: Cells, probe: int, candidate: int, grade: int | None) -> TruthTable:
-    probes, candidates = cells.ids(probe), cells.ids(candidate, required=False)
-    grades, named = np.ones(len(probes)), np.asarray(candidates.is_valid())
+    grades = np.ones(len(cells.lines)) if grade is None else cells.grades(grade)
+    # Under a header, a row with neither candidate nor grade is a probe without a mate.
+    probes, candidates = cells.ids(probe), cells.ids(candidate, ~np.isnan(grades) | (not any(cells.names)))
     if grade is not None:
-        grades = cells.grades(grade)
-        cells.refuse(np.isnan(grades) & named, grade, "the label is missing.")
-        odd = np.nan_to_num(grades) * 4 % 1 > 0
+        cells.refuse(~np.isfinite(grades) & np.asarray(candidates.is_valid()), grade, "{} is no label.")
+        odd = np.nan_to_num(grades) % 0.25 > 0
         # TREC's four columns are not a list of scores, so they may hold a few other fractions.
         if len(cells.names) != 4 or any(cells.names) or len(np.unique(grades[odd])) > MOST_GRADES:
             cells.refuse(odd, grade, "{} looks like a score, not a label or a grade.")
