@@ -23,9 +23,14 @@ TEXTS = {
     "bob": "a a s 0.5\nb a s 1\na b t 2\n",
     "bob csv": "probe_key,probe_subject_id,bio_ref_subject_id,score\ns,a,a,1\ns,a,b,2\n",
     "trials": "1 1 0.5 1.5\n1 1 0.25 2\n2 1 0.5 3\n",
+    "table list": "p a 0.5\np b 0.25\nq a 1.5\nq b 2\n",
+    "table labelled": "qid,docno,rank,cos,bm25,relevance\np,a,1,.5,7,1\np,b,2,.25,3,0\nq,a,1,.5,2,2\n",
+    "matrix wider": ",probe,a,b,notes,truth\n0,p,0.5,1,x,a\n1,q,2,3,,b\n",
+    "jsonl nested": '{"p": {"a": 0.5, "b": 1},\n "q": [["a", 2]], "r": {}}',
+    "trials labelled": "1 0.5\n-1 0.25\n-1 0.75\n",
     "frte": "searchId candidateRank searchRetCode isAssigned templateId score\ns 0 0 1 a 2\nt 0 4 0  -1\n",
 }
-TRUTHS = ["probe_id,truth,enrolled\np,a,1\nq,,0\n", "p 0 a 1\np 0 b 0\nq 0 a 2\n"]
+TRUTHS = ["probe_id,truth,enrolled\np,a,1\nq,,0\n", "p 0 a 1\np 0 b 0\nq 0 a 2\n", "1 p a\n0 p b\n1 q b\n", '{"p": {"a": 1}, "q": ["a", "b"]}']
 INSERTS = [
     *(bytes([byte]) for byte in b',;\t "\n\r#.-0e{}[\\\x00\xff'),
     b"nan",

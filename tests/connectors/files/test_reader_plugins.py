@@ -2,11 +2,13 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
+import streamfuse
 from streamfuse import InputError, PluginError, SettingsError, make_batch
 from streamfuse.connectors.files.source import open_source
-from streamfuse.plugin import Reader, hookimpl
+from streamfuse.plugin import IndexedFile, LoadedFile, Reader, hookimpl
 from streamfuse.plugin.registry import Registry
 from tests.support.cli import cli
 from tests.support.sources import plain, source, write
@@ -107,3 +109,56 @@ def test_the_manuals_reader_runs_beside_a_matrix_from_the_command_line(tmp_path)
     options = ["--plugin", plugin, "--probes", "columns", "--truth", "same-id", "--batch-size", 1, "--json"]
     summary = cli("run", voice, face, *options, "--out", tmp_path / "out").json()
     assert {name: own["rank1"] for name, own in summary["matchers"].items()} == {"voice": 0.5, "face": 1}
+
+
+class Squares(IndexedFile):
+    """Probe n has the score n * n."""
+
+    schema, probes, nbytes = make_batch([0], {"m": [{"a": 0}]}).schema, 10, 100
+
+    def rows(self, start, stop, ids_only=False):
+        return (make_batch([n], {"m": [{"a": n * n}]}) for n in range(start, stop))
+
+
+class SquaresReader(Hits):
+    name = "squares"
+
+    def read(self, path):
+        return Squares()
+
+
+def test_a_plugins_indexed_file_is_read_where_it_is_scored(hits):
+    found = opened(hits, readers=[SquaresReader], batch_size=4)
+    chunk = next(found.chunks(skip=7))
+    assert (found.probes, chunk.place) == (10, f"{hits}, probes 7 to 9")
+    assert not any(isinstance(value, pa.RecordBatch) for value in vars(chunk).values())
+    assert [row["m"]["a"] for row in plain([chunk.load()], ["m"])] == [49, 64, 81]
+
+
+def test_a_plugins_loaded_file_is_read_once_and_may_label_comparisons(hits):
+    calls = []
+
+    class Whole(Hits):
+        def read(self, path):
+            calls.append(path)
+            labels = pa.table({"probe_id": ["p", "p"], "candidate_id": ["a", "b"], "grade": [1.0, 2.0]})
+            return LoadedFile(make_batch(["p"], {"m": [{"a": 1, "b": 2, "c": 3}]}), labels)
+
+    found = opened(hits, readers=[Whole])
+    assert len([*found, *found]) == 2
+    assert (calls, found.mates) == ([hits], {"p": {"a": 1, "b": 2}})
+
+
+def test_a_fallback_gives_way_to_any_other_claim(hits):
+    class Modest(SquaresReader):
+        fallback = True
+
+    assert opened(hits, readers=[Modest, Hits]).matchers == ("voice",)
+
+
+def test_read_gives_a_scorer_the_files_batches(tmp_path):
+    face = write(tmp_path / "face.csv", ",ann,bo\np,0.9,0.1\nq,0.2,0.8\n")
+    files = streamfuse.read(str(face), truth=write(tmp_path / "truth", "p ann\nq ann\n"), batch_size=1)
+    scorer = streamfuse.Scorer()
+    assert [results["candidates"][0][0].as_py() for results in scorer.score_all(files)] == ["ann", "bo"]
+    assert repr(files) == "<Source: 2 probes, matchers face>"

@@ -187,3 +187,8 @@ def test_the_fingerprint_follows_the_content_and_the_options(tmp_path):
         source(write(path, ",a,b\na,1,2\nb,3,5\n")).fingerprint,
     ]
     assert len({first, *others}) == 7
+
+
+def test_two_unicode_spellings_of_an_id_are_one(tmp_path):
+    path = write(tmp_path / "face.csv", "probe,candidate,score\nJos\u00e9,a,1\nJose\u0301,b,2\n")
+    assert read(path) == [{"probe_id": "Jos\u00e9", "face": {"a": 1, "b": 2}}]

@@ -75,6 +75,8 @@ def test_judgements_give_every_mate_and_a_truth_only_where_there_is_one(tmp_path
         ('{"ann": {"ann": 0.9}}', "'0.9' looks like a score"),
         ("1 7 2\n0 8 1\n", "first and its last column could both be the labels"),
         ("ann ann target\nann bo maybe\n", "Line 2, column 3: 'maybe' is not a number"),
+        ("March,\nann,ann\nbo,bo\n", "Line 1, column 2: the id is missing"),
+        ("query-id,corpus-id,score\nann,ann,1\nTotal,,1\n", "Line 3, column 2 (corpus-id): the id is"),
         ("probe_id,truth\nann,\n", "It labels no probe"),
     ],
 )

@@ -79,6 +79,8 @@ class TableReader(TextReader, TableOptions):
         return start if start and start.names else None
 
     def load(self, cells: Cells, path: Path) -> LoadedFile:
+        if cells.implied:
+            cells.ids(cells.need(*CANDIDATE))  # or a title would pass for a probe that found nothing
         return self.comparisons(cells, path)
 
 

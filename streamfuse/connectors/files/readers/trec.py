@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import pyarrow as pa
+import numpy as np
 import pyarrow.compute as pc
 
 from streamfuse.connectors.files.paths import matcher_name
@@ -28,7 +29,8 @@ class TrecReader(TextReader):
     @classmethod
     def locate(cls, preview: Preview, sure: bool) -> Start | None:
         def fits(data: TextRows) -> bool:
-            return len(data[0]) >= 6 and (not sure or all(_is_run(row, preview.separator == " ") for row in data))
+            spaced = preview.separator == " "
+            return len(data[0]) >= 6 and (not sure or all(_is_run(row, spaced) for row in data))
 
         return headless(fits, spaced=preview.separator == "\t" and sure)(preview)
 
@@ -40,10 +42,10 @@ class TrecReader(TextReader):
         cells.need_width(6)
         table, tags = ComparisonTable(cells.ids(0), cells.ids(2)), cells.ids(5)
         ranks, scores, distinct = cells.scores([3])[0], cells.scores([4])[0], tags.unique().to_pylist()
-        if len(distinct) > 1:
-            shifted = pc.is_in(tags, pa.array(filter(is_number, distinct), pa.string()))
-            if 0 < shifted.true_count < len(tags):
-                cells.refuse(shifted, 5, "the tag {} is a number. Does an id hold a space?")
+        counts = np.asarray(pc.value_counts(tags).field("counts"))
+        if counts.max() > 1:
+            lone = pc.is_in(tags, tags.unique().filter(counts == 1))
+            cells.refuse(lone, 5, "no other line has the tag {}. Is it mistyped, or does an id hold a space?")
         # TREC's own files are called input.TAG. Elsewhere many runs share their toolkit's tag.
         if len(distinct) > 1 or distinct[0] in path.name.split("."):
             table.add_matchers(tags, scores, listed=True, ranks=ranks)

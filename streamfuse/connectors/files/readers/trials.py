@@ -74,7 +74,7 @@ class TrialsReader(TextReader):
         genuine, name = class_of(name) or (True, name)
         scores = self._named(cells, [score := cells.need("score")], [name])
         first = cells.columns[score][:10].to_pylist()
-        if cells.lines[0] == width == 1 and cells.columns[0][0].as_py() == "0" and any(map(is_fraction, first)):
+        if cells.implied and width == 1 and first[0] == "0" and any(map(is_fraction, first)):
             raise cells.fault(0, 0, "'0' may be a score, or pandas' heading. Write 0.0, or remove it.")
         paired = list(cells.names) == ["", "", "score"]
         pairs = pc.binary_join_element_wise(cells.ids(0), cells.ids(1), ":") if paired else None

@@ -35,6 +35,9 @@ class Cells:
     unit: str = "Line"
     decimal: Decimal = "likely point"
 
+    # The names come from the form of the file, which has no header.
+    implied: bool = False
+
     @classmethod
     def of_table(cls, table: pa.Table, lines: Ints | None = None) -> "Cells":
         table.validate(full=True)

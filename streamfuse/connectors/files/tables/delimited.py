@@ -15,6 +15,7 @@ from streamfuse.arrays import Ints
 from streamfuse.connectors.files.tables.cells import Cells, shown
 from streamfuse.connectors.files.tables.layout import (
     PREVIEW_LINES,
+    SPREADSHEET_ERROR,
     Start,
     commonest,
     read_text,
@@ -47,9 +48,10 @@ def read_cells(
         column, row = divmod(broken, len(lines))
         raise cells.fault(row, column, "a quote is not closed on its line.")
     cells = _without_filler(cells, texts, len(start.names))
-    if start.implied:
-        cells.need_width(len(start.implied))
-    return replace(cells, names=start.implied or cells.names)
+    if not start.implied:
+        return cells
+    cells.need_width(len(start.implied))
+    return replace(cells, names=start.implied, implied=True)
 
 
 def _parse(body: bytes, separator: str, width: int, first: int) -> tuple[pa.Array, Ints]:
@@ -97,7 +99,7 @@ def _without_filler(cells: Cells, texts: pa.Array, named: int) -> Cells:
     # Below a header, "#12" with scores beside it is an id. The forms without one take it for a comment.
     keep = beyond_first & ~np.asarray(pc.match_substring_regex(first, r"^#(\s|$)" if named else "^#"))
     keep |= filled[0] & ~np.asarray(pc.starts_with(first, "#"))
-    keep |= np.asarray(pc.match_substring_regex(first, r"^#(N/A|[A-Z/0]+[!?])$"))  # a spreadsheet's errors
+    keep |= np.asarray(pc.match_substring_regex(first, SPREADSHEET_ERROR))
     if named:
         for row in np.flatnonzero(keep & np.asarray(pc.equal(first, cells.names[0]))):
             pairs = zip(cells.columns, cells.names, strict=True)

@@ -25,6 +25,9 @@ WIDEST_HEADER = 400
 
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
+# These begin as comments do.
+SPREADSHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?])$"
+
 TextRows = Sequence[Sequence[str]]
 
 
@@ -53,7 +56,11 @@ class Preview(NamedTuple):
 
     def data(self) -> dict[int, Sequence[str]]:
         """By number, the rows that are neither empty, nor comments, nor Excel's `sep=`."""
-        return {n: row for n, row in enumerate(self.rows) if row and not row[0].startswith(("#", "sep="))}
+        return {
+            number: row
+            for number, row in enumerate(self.rows)
+            if row and (not row[0].startswith(("#", "sep=")) or re.match(SPREADSHEET_ERROR, row[0]))
+        }
 
 
 Locate = Callable[[Preview], Start | None]
