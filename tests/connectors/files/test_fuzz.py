@@ -30,7 +30,12 @@ TEXTS = {
     "trials labelled": "1 0.5\n-1 0.25\n-1 0.75\n",
     "frte": "searchId candidateRank searchRetCode isAssigned templateId score\ns 0 0 1 a 2\nt 0 4 0  -1\n",
 }
-TRUTHS = ["probe_id,truth,enrolled\np,a,1\nq,,0\n", "p 0 a 1\np 0 b 0\nq 0 a 2\n", "1 p a\n0 p b\n1 q b\n", '{"p": {"a": 1}, "q": ["a", "b"]}']
+TRUTHS = [
+    "probe_id,truth,enrolled\np,a,1\nq,,0\n",
+    "p 0 a 1\np 0 b 0\nq 0 a 2\n",
+    "1 p a\n0 p b\n1 q b\n",
+    '{"p": {"a": 1}, "q": ["a", "b"]}',
+]
 INSERTS = [
     *(bytes([byte]) for byte in b',;\t "\n\r#.-0e{}[\\\x00\xff'),
     b"nan",

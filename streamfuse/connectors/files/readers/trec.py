@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-import pyarrow as pa
 import numpy as np
 import pyarrow.compute as pc
 
@@ -14,7 +13,7 @@ from streamfuse.connectors.files.readers.text import TextReader
 from streamfuse.connectors.files.tables.cells import Cells
 from streamfuse.connectors.files.tables.comparisons import ComparisonTable
 from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows, headless
-from streamfuse.connectors.files.tables.numbers import is_fraction, is_number, is_score_text
+from streamfuse.connectors.files.tables.numbers import is_fraction, is_score_text
 from streamfuse.plugin import LoadedFile
 
 AFTER_TAG = re.compile(rb"(?m)^([ \t]*+(?:[^\s,;|]++[ \t]++){4}(?:\S++[ \t]++)\S++)[ \t]++\S.*")
