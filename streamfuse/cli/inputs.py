@@ -47,7 +47,7 @@ class InputOptions:
         self, registry: "Registry", settings: "Settings | None" = None, searches: bool = False
     ) -> "Source":
         """`searches` says that the command takes every probe for a search."""
-        from streamfuse.connectors.files.hints import warn_of_claims
+        from streamfuse.connectors.files.claims import check_searches
         from streamfuse.connectors.files.source import open_source
 
         source = open_source(
@@ -57,7 +57,8 @@ class InputOptions:
             truth=self.truth,
             batch_size=self.batch_size,
             format=self.format,
+            ids=settings.ids if settings else None,
         )
-        if searches:
-            warn_of_claims(source.matchers, next(source.batches()))
+        if searches and settings:
+            check_searches(source, "normalizer" in settings.model_fields_set)
         return source

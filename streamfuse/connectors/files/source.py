@@ -16,7 +16,6 @@ from streamfuse.batch.chunk import Work
 from streamfuse.batch.direction import shown_directions
 from streamfuse.batch.validate import check_batch
 from streamfuse.connectors.files.chunks import FileChunk, MemoryChunk, resized
-from streamfuse.connectors.files.hints import warn_of_edges
 from streamfuse.connectors.files.join.chunks import EditedChunk, JoinedChunk
 from streamfuse.connectors.files.join.combine import combine
 from streamfuse.connectors.files.join.naming import named_after_folders
@@ -129,6 +128,7 @@ def read(
     probes: str | None = None,
     format: str | None = None,
     batch_size: int | None = None,
+    ids: str | None = None,
     plugins: Iterable[object] = (),
 ) -> Source:
     """Open one score file or several, as the commands do. The options are their flags.
@@ -137,7 +137,7 @@ def read(
     """
     files = [paths] if isinstance(paths, str | os.PathLike) else paths
     registry = Registry(plugins)
-    return open_source(files, registry, probes=probes, truth=truth, batch_size=batch_size, format=format)
+    return open_source(files, registry, probes=probes, truth=truth, batch_size=batch_size, format=format, ids=ids)
 
 
 def open_source(
@@ -148,10 +148,13 @@ def open_source(
     truth: str | os.PathLike[str] | None = None,
     batch_size: int | None = None,
     format: str | None = None,
+    ids: str | None = None,
 ) -> Source:
     """Text is read and checked now. Of Arrow, Parquet and .npy files, only the index and first batch are."""
     if batch_size is not None and batch_size < 1:
         raise SettingsError(f"The batch size must be at least 1, not {batch_size}.")
+    if ids not in (None, "same", "different"):
+        raise SettingsError(f"ids must be 'same' or 'different', not {ids!r}.")
     readers: dict[Path, Reader] = {}
     files: dict[Path, ScoreFile] = {}
     for path in map(Path, paths):
@@ -163,14 +166,11 @@ def open_source(
             files[path] = open_file(path, readers[path])
     if not files:
         raise InputError("There is no input file.")
-    matrices = {path: reader for path, reader in readers.items() if "probes" in type(reader).model_fields}
-    if probes and not matrices:
+    if probes and not any("probes" in type(reader).model_fields for reader in readers.values()):
         log.warning("--probes has no effect: no input is a matrix.")
-    whole = combine(named_after_folders(files))
+    whole = combine(named_after_folders(files), ids)
     if whole.probes == 0:
         raise InputError(f"{whole.name}: There are no probes.")
-    unsure = [files[path] for path, reader in matrices.items() if "probes" not in reader.model_fields_set]
-    warn_of_edges([file for file in unsure if not file.positional])
 
     labels = None if truth is None else open_truth(truth)
     if labels:

@@ -102,9 +102,9 @@ def test_a_wrong_format_option_is_explained(hits, options, cause):
 
 
 def test_the_manuals_reader_runs_beside_a_matrix_from_the_command_line(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/input.md").read_text()
-    plugin = write(tmp_path / "hits.py", re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1])
-    voice = write(tmp_path / "voice.hits", "ann ann=0.9 bo=0.2\nbo ann=0.8 bo=0.7\n")
+    manual = (Path(__file__).parents[3] / "docs/plugins.md").read_text()
+    plugin = write(tmp_path / "hits.py", re.findall(r"```python\n(# hits.py.*?)```", manual, re.DOTALL)[0])
+    voice = write(tmp_path / "voice.hits", '{"ann": {"ann": 0.9, "bo": 0.2}, "bo": {"ann": 0.8, "bo": 0.7}}')
     face = write(tmp_path / "face.csv", ",bo,ann\nann,1,9\nbo,8,2\n")
     options = ["--plugin", plugin, "--probes", "columns", "--truth", "same-id", "--batch-size", 1, "--json"]
     summary = cli("run", voice, face, *options, "--out", tmp_path / "out").json()

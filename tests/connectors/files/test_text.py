@@ -192,3 +192,15 @@ def test_the_fingerprint_follows_the_content_and_the_options(tmp_path):
 def test_two_unicode_spellings_of_an_id_are_one(tmp_path):
     path = write(tmp_path / "face.csv", "probe,candidate,score\nJos\u00e9,a,1\nJose\u0301,b,2\n")
     assert read(path) == [{"probe_id": "Jos\u00e9", "face": {"a": 1, "b": 2}}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fingerprint"),
+    [
+        ("a.csv", "probe,candidate,score\np,a,1\n", "7966cc8f7af849cc"),
+        ("b.jsonl", '{"probe": "p", "candidate": "a", "score": 1}\n', "449b323213889dac"),
+        ("c.txt", "1 1 0.5 1.5\n1 2 0.25 2\n", "3eb96a99d42f412e"),
+    ],
+)
+def test_fingerprints_are_those_that_version_1_stored(tmp_path, name, text, fingerprint):
+    assert source(write(tmp_path / name, text)).fingerprint.startswith(fingerprint)

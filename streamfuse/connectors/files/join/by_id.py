@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamfuse.arrays import Ints
+from streamfuse.batch.ids import plain_spelling
 from streamfuse.batch.merge import merge_batches
 from streamfuse.connectors.files import paths
 from streamfuse.connectors.files.chunks import MemoryChunk, resized
@@ -17,15 +18,19 @@ from streamfuse.connectors.files.tables.comparisons import encode
 from streamfuse.errors import InputError
 
 
-def join_by_id(file: str, chains: Sequence[ScoreFile]) -> Iterator[MemoryChunk]:
+def join_by_id(file: str, chains: Sequence[ScoreFile], spelling: str | None) -> Iterator[MemoryChunk]:
     """Probes come in order of first appearance. One that a matcher lacks is a null cell."""
     loaded = _load(chains)
     ids = [[batch["probe_id"].cast(pa.string()) for batch in batches] for batches in loaded]
+    if spelling == "same":
+        ids = [list(map(plain_spelling, arrays)) for arrays in ids]
     codes, probes = encode(pa.concat_arrays([own for arrays in ids for own in arrays]))
     if (codes < 0).any():
         raise InputError("A probe has no probe_id.")
     ends = np.cumsum([sum(map(len, arrays)) for arrays in ids])
     sightings = np.bincount(codes)
+    if spelling is None:
+        _check_spelling(probes, np.split(codes, ends[:-1]))
     owners, rows = [], []
     for chain, arrays, own in zip(chains, ids, np.split(codes, ends[:-1]), strict=True):
         _check(chain, own, probes, sightings)
@@ -44,6 +49,20 @@ def join_by_id(file: str, chains: Sequence[ScoreFile]) -> Iterator[MemoryChunk]:
             for batches, owner, row in zip(loaded, owners, rows, strict=True)
         ]
         yield MemoryChunk(file, merge_batches(taken), start)
+
+
+def _check_spelling(probes: pa.Array, chains: Sequence[Ints]) -> None:
+    """Two spellings would leave each with half of a probe's scores. A file may have both on purpose."""
+    looks, _ = encode(plain_spelling(probes))
+    doubtful = np.bincount(looks) > 1
+    for codes in chains:
+        doubtful &= np.bincount(looks[np.unique(codes)], minlength=len(doubtful)) < 2
+    if doubtful.any():
+        one, other = probes.take(np.flatnonzero(looks == doubtful.argmax())[:2]).to_pylist()
+        raise InputError(
+            f"The probe ids {one!r} and {other!r} differ only in spelling. Add --ids same if they are one "
+            "probe, or --ids different."
+        )
 
 
 def _check(chain: ScoreFile, codes: Ints, probes: pa.Array, sightings: Ints) -> None:

@@ -14,7 +14,8 @@ from streamfuse.connectors.files.score_file import ScoreFile
 from streamfuse.connectors.files.tables.comparisons import check_matcher_count
 
 
-def combine(files: Sequence[ScoreFile]) -> ScoreFile:
+def combine(files: Sequence[ScoreFile], ids: str | None = None) -> ScoreFile:
+    """`ids` says whether probe ids that differ only in spelling are the "same" or "different"."""
     chains = [_chained(group) for group in _groups(files)]
     name = ", ".join(file.name for file in files)
     matchers = tuple(matcher for chain in chains for matcher in chain.matchers)
@@ -26,7 +27,7 @@ def combine(files: Sequence[ScoreFile]) -> ScoreFile:
     probes = _same_probes(chains)
     if probes is None:
         with reading(name):
-            joined = list(join_by_id(name, chains))
+            joined = list(join_by_id(name, chains, ids))
         return ScoreFile(name, matchers, sum(map(len, joined)), lambda _: joined, in_memory=True)
 
     def chunks(_: bool) -> Iterator[FileChunk]:

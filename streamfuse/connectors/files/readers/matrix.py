@@ -1,5 +1,6 @@
 """A matrix in delimited text: one matcher's scores, with ids on both edges."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,6 +19,8 @@ from streamfuse.connectors.files.tables.layout import Preview, Start, TextRows
 from streamfuse.connectors.files.tables.numbers import NO_SCORE, is_fraction, is_number, is_score_text
 from streamfuse.errors import InputError
 from streamfuse.plugin import LoadedFile
+
+log = logging.getLogger(__name__)
 
 # Headings of a list of comparisons. With numbers for ids, such a list has the shape of a narrow matrix.
 LIST_HEADING = re.compile(r".*(score|similarity|distance)s?|rank|truth|label|(probe|candidate|gallery)(id)?")
@@ -94,6 +97,8 @@ class MatrixReader(TextReader):
                     f"The column {across[edge]!r} may hold ids or classes, not scores. Call it probe_id or "
                     "truth if it holds those, or remove it. If it holds scores, move it off the edge."
                 )
+        if "probes" not in self.model_fields_set and not key(cells.names[ids]).startswith(("probe", "quer")):
+            check_orientation(down, across, scores.T)
         if self.probes == "columns":
             return LoadedFile(make_batch(across, {matcher_name(path): scores}, gallery=down))
         batch = make_batch(down, {matcher_name(path): scores.T}, gallery=across)
@@ -105,6 +110,24 @@ class MatrixReader(TextReader):
             elif not ROW_NUMBER.fullmatch(key(name)):
                 batch = batch.append_column(name, cells.columns[column])
         return LoadedFile(batch)
+
+
+def check_orientation(down: Sequence[str], across: Sequence[str], scores: Floats) -> None:
+    """With the same ids on both edges, no label and no other file can show a matrix to be turned."""
+    if len(down) != len(across) or sorted(down) != sorted(across):
+        return
+    square = scores[np.ix_(np.argsort(down), np.argsort(across))]
+    if np.allclose(square, square.T, equal_nan=True) or not np.isfinite(square).any():
+        return
+    # Mates are on the diagonal, so it shows which end is the better one.
+    known = np.isfinite(square)
+    centred = np.where(known, square - square[known].mean(), 0)
+    square = np.where(known, centred if np.trace(centred) >= 0 else -centred, -np.inf)
+    cause = "Both edges have the same ids"
+    remedy = "Say which edge has the probes with --probes rows or --probes columns."
+    if (square.argmax(axis=0) != square.argmax(axis=1)).any():
+        raise InputError(f"{cause}, and the best matches differ by edge. {remedy}")
+    log.warning("%s, and the rows are taken for the probes. %s", cause, remedy)
 
 
 def _column(rows: TextRows, number: int) -> list[str]:
