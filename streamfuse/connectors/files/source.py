@@ -137,7 +137,9 @@ def read(
     """
     files = [paths] if isinstance(paths, str | os.PathLike) else paths
     registry = Registry(plugins)
-    return open_source(files, registry, probes=probes, truth=truth, batch_size=batch_size, format=format, ids=ids)
+    return open_source(
+        files, registry, probes=probes, truth=truth, batch_size=batch_size, format=format, ids=ids
+    )
 
 
 def open_source(

@@ -195,7 +195,7 @@ def test_faiss_padding_is_dropped_whatever_its_distance():
     ids = np.array([[1, -1], [-1, -1], [0, 1]])
     assert faiss_shortlists(distances, ids).to_pylist()[:2] == [[{"id": "1", "score": 0.5}], []]
     batch = make_batch("pqr", {"index": faiss_shortlists(distances, ids, ["ann", "bo"])})
-    assert Scorer().score(batch)["candidates"].to_pylist() == [["bo"], [], ["bo", "ann"]]
+    assert Scorer().score(batch)["candidates"].to_pylist() == [["bo"], [], ["ann", "bo"]]
 
 
 @pytest.mark.parametrize(

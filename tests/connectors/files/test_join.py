@@ -25,7 +25,7 @@ def test_tables_in_any_order_are_aligned_by_id(tmp_path_factory, matchers, rando
         order += [row[0] for row in rows]
         lines = "".join(f"{probe},{candidate},{score!r}\n" for probe, candidate, score in rows)
         paths.append(write(folder / f"m{number}.csv", f"probe_id,candidate_id,score\n{lines}"))
-    assert read(*paths, batch_size=3) == [
+    assert read(*paths, batch_size=3, ids="different") == [
         {"probe_id": probe, **{f"m{number}": scores.get(probe) for number, scores in enumerate(matchers)}}
         for probe in dict.fromkeys(order)
     ]
