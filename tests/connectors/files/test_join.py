@@ -140,3 +140,9 @@ def test_numpy_matrices_must_have_one_shape(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((2, 3)))
     np.save(tmp_path / "b.npy", np.ones((3, 2)))
     assert "shapes differ" in refusal(tmp_path / "a.npy", tmp_path / "b.npy")
+
+
+def test_each_file_keeps_its_own_notes_on_its_matcher(tmp_path):
+    paths = (write(tmp_path / n, f"probe,candidate,score,model\np,a,1,{n}-v2\n") for n in ("face", "iris"))
+    (row,) = read(*paths)
+    assert (row["model"], row["model.iris"]) == ("face-v2", "iris-v2")

@@ -204,3 +204,8 @@ def test_two_unicode_spellings_of_an_id_are_one(tmp_path):
 )
 def test_fingerprints_are_those_that_version_1_stored(tmp_path, name, text, fingerprint):
     assert source(write(tmp_path / name, text)).fingerprint.startswith(fingerprint)
+
+
+def test_a_probe_with_only_errors_is_not_taken_for_remarks(tmp_path):
+    path = write(tmp_path / "face.csv", ",p,q,r\na,0.5,0.1,FAIL\nb,0.2,0.7,FAIL\n")
+    assert "'FAIL' is not a number" in refusal(path, probes="columns")

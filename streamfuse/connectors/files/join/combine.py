@@ -9,6 +9,7 @@ from streamfuse.batch.schema import is_dense
 from streamfuse.connectors.files.chunks import FileChunk, resized, zip_chunks
 from streamfuse.connectors.files.join.by_id import join_by_id
 from streamfuse.connectors.files.join.chunks import EditedChunk, JoinedChunk
+from streamfuse.connectors.files.join.naming import with_own_notes
 from streamfuse.connectors.files.paths import PlacedError, reading
 from streamfuse.connectors.files.score_file import ScoreFile
 from streamfuse.connectors.files.tables.comparisons import check_matcher_count
@@ -23,6 +24,7 @@ def combine(files: Sequence[ScoreFile], ids: str | None = None) -> ScoreFile:
         check_matcher_count(len(matchers))
     if len(chains) == 1:
         return chains[0]
+    chains[1:] = map(with_own_notes, chains[1:])
     _check_shapes([chain for chain in chains if chain.positional])
     probes = _same_probes(chains)
     if probes is None:

@@ -1,9 +1,9 @@
-"""Tells matchers apart whose files have one name, as in arcface/scores.csv and facenet/scores.csv."""
+"""Tells apart matchers and columns that have one name in several files."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -11,13 +11,17 @@ import pyarrow.compute as pc
 from streamfuse.connectors.files.join.chunks import EditedChunk
 from streamfuse.connectors.files.paths import matcher_name
 from streamfuse.connectors.files.score_file import ScoreFile
+from streamfuse.connectors.files.tables.headings import key
 
 # Such folders hold one matcher's scores for other probes, even if the ids are the same.
 SPLIT = re.compile(r"(?i)(dev|eval|test|train(ing)?|val(id|idation)?|fold|split|part|session|day|)[-_ ]?\d*")
 
+# Such a column describes a file's matcher, so joined files need not agree on it as on a probe's context.
+ABOUT_MATCHER = re.compile(r"tag|run(id|name)?|system|model|method|algorithm|(note|remark|comment)s?")
+
 
 def named_after_folders(files: Mapping[Path, ScoreFile]) -> list[ScoreFile]:
-    """Files for other probes keep their matcher's name, and follow one another."""
+    """As in arcface/scores.csv facenet/scores.csv. Files for other probes keep their name."""
     tables = {path: file for path, file in files.items() if file.in_memory or file.positional}
     folders = {}
     for path, file in tables.items():
@@ -46,6 +50,13 @@ def named_after_folders(files: Mapping[Path, ScoreFile]) -> list[ScoreFile]:
     ]
 
 
+def with_own_notes(file: ScoreFile) -> ScoreFile:
+    """For a file that is to be joined: `model` becomes `model.MATCHER`."""
+    columns = [name for chunk in islice(file.chunks(False), 1) for name in chunk.schema.names]
+    notes = [name for name in columns if name not in file.matchers and ABOUT_MATCHER.fullmatch(key(name))]
+    return _renamed(file, {name: f"{name}.{file.matchers[0]}" for name in notes}) if notes else file
+
+
 def _overlap(one: ScoreFile, other: ScoreFile) -> bool:
     return set(one.matchers) == set(other.matchers) and _share_probes(one, other)
 
@@ -69,6 +80,6 @@ def _shared(paths: Sequence[Sequence[str]]) -> int:
 def _renamed(file: ScoreFile, names: dict[str, str]) -> ScoreFile:
     return replace(
         file,
-        matchers=tuple(names.values()),
+        matchers=tuple(names.get(name, name) for name in file.matchers),
         chunks=lambda ids_only: (EditedChunk(chunk, names=names) for chunk in file.chunks(ids_only)),
     )

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 LIST_HEADING = re.compile(r".*(score|similarity|distance)s?|rank|truth|label|(probe|candidate|gallery)(id)?")
 NARROW = 8
 
-# Headings of columns that stand at a matrix's edge, and hold neither its ids nor its scores.
+# Headings of columns that hold neither a matrix's ids nor its scores.
 REMARK = re.compile(r"(note|remark|comment|description)s?")
 ROW_NUMBER = re.compile(r"|unnamed0|index|row|no")
 LABELS = ("truth", "enrolled")
@@ -100,15 +100,15 @@ class MatrixReader(TextReader):
         if "probes" not in self.model_fields_set and not key(cells.names[ids]).startswith(("probe", "quer")):
             check_orientation(down, across, scores.T)
         if self.probes == "columns":
+            # A column of text could be a probe on which the matcher wrote only errors.
+            others = set(range(1, len(cells.names))) - {ids, *columns}
+            cells.scores(column for column in others if not REMARK.fullmatch(key(cells.names[column])))
             return LoadedFile(make_batch(across, {matcher_name(path): scores}, gallery=down))
         batch = make_batch(down, {matcher_name(path): scores.T}, gallery=across)
-        for column in sorted(set(range(len(cells.names))) - {ids, *columns}):
-            name = cells.names[column]
-            if key(name) in LABELS:
-                values = cells.flags(column) if key(name) == "enrolled" else cells.ids(column, required=False)
-                batch = batch.append_column(key(name), values)
-            elif not ROW_NUMBER.fullmatch(key(name)):
-                batch = batch.append_column(name, cells.columns[column])
+        if (truth := cells.find("truth")) is not None and truth != ids:
+            batch = batch.append_column("truth", cells.ids(truth, required=False))
+        if (enrolled := cells.find("enrolled")) is not None:
+            batch = batch.append_column("enrolled", cells.flags(enrolled))
         return LoadedFile(batch)
 
 
