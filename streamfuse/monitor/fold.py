@@ -35,6 +35,7 @@ def start(plan: Plan) -> State:
         "segments": [None],
         "segments_since": 0,
         "open": [],
+        "corrected": {},
         "observers": {key: started(own, plan.names, 1) for key, own in observers_of(plan).items()},
         "retired": {},
         "learning": learning.schedule(0, 0),

@@ -27,7 +27,6 @@ def late_labels(
 
     present = np.stack([matcher.is_valid() for matcher in by_matcher], axis=1)
     present &= sequence[:, None] >= [state["since"][name] for name in plan.names]
-    winners = pc.list_element(pc.list_slice(results["candidates"], 0, 1, return_fixed_size_list=True), 0)
     segments, segment = segments_of(results, plan.by and result_name(plan.by))
     rows = {name: row for row, name in enumerate(state["segments"])}
     return Labels(
@@ -41,12 +40,17 @@ def late_labels(
         truth=id_keys(truth),
         old_unenrolled=_unenrolled(results["enrolled"]),
         unenrolled=_unenrolled(enrolled),
-        winner=id_keys(winners),
+        winner=id_keys(winners(results)),
         present=present,
         top_id=np.stack([id_keys(ids) for ids in stacked("top_candidate")], axis=1) * present,
         top_wscore=np.where(present, np.stack(stacked("top_wscore"), axis=1), np.nan),
         counted=_counted(results["counted"], plan.names) & present,
     )
+
+
+def winners(results: pa.RecordBatch) -> pa.Array:
+    """Null for a probe that got no answer."""
+    return pc.list_element(pc.list_slice(results["candidates"], 0, 1, return_fixed_size_list=True), 0)
 
 
 def _unenrolled(enrolled: pa.Array) -> Bools:

@@ -11,6 +11,7 @@ from streamfuse.monitor.alerts import checked_alerts
 from streamfuse.monitor.axes import add_segments, start_state
 from streamfuse.monitor.distributions import Distributions
 from streamfuse.monitor.input_checks import InputChecks
+from streamfuse.monitor.recent import Recent
 from streamfuse.monitor.state import copy_state
 from streamfuse.monitor.statistics import ScoreStatistics, Statistic
 from streamfuse.plugin import Alert, AlertRule, Observer, State
@@ -20,7 +21,7 @@ from streamfuse.scoring.plan import Plan
 
 @cache
 def statistics() -> tuple[Statistic, ...]:
-    return InputChecks(), ScoreStatistics(), Distributions(), Accuracy(), Agreement()
+    return InputChecks(), ScoreStatistics(), Distributions(), Accuracy(), Agreement(), Recent()
 
 
 def observers_of(plan: Plan) -> dict[str, Observer]:

@@ -1,6 +1,6 @@
 """What a partition commits in one transaction."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamfuse.monitor import fold
 from streamfuse.monitor.changes import change_plan
 from streamfuse.plugin import Alert, State
+from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.configuration import Configuration
 from streamfuse.scoring.plan import Plan
 
@@ -51,6 +52,7 @@ class Checkpoint:
     snapshot: Snapshot
     results: list[pa.RecordBatch] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
+    corrections: list[Correction] = field(default_factory=list)
     plans: list[NewPlan] = field(default_factory=list)
     labels: dict[int, Label] = field(default_factory=dict)  # late ones, by sequence
     # For a probe's id, the digests of its scores, by which a resend is told from a conflict.
@@ -79,6 +81,7 @@ class Checkpoint:
         self.snapshot = later.snapshot
         self.results += later.results
         self.alerts += later.alerts
+        self.corrections += later.corrections
         self.plans += later.plans
         self.labels |= later.labels
 
@@ -95,6 +98,9 @@ class CheckpointStore(Protocol):
 
     def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
         """Of those probes that can still be found."""
+
+    def results_from(self, sequence: int) -> Iterator[pa.RecordBatch]:
+        """In order, the batches that are still kept and hold this probe or a later one."""
 
     def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:
         """Their answers in that order, with the labels now in force."""

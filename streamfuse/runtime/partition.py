@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from streamfuse.runtime import commands
 from streamfuse.runtime.batcher import Batcher, Job, coalesced
 from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Snapshot
 from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.corrections import add_corrections
 from streamfuse.runtime.engine import Engine, LocalEngine, Ticket
 from streamfuse.runtime.store.memory import MemoryStore
 from streamfuse.scoring.results import numbered
@@ -123,6 +125,7 @@ class Partition:
         self.commit()
         step = Checkpoint(self._open.snapshot)
         answer = apply(step)
+        self._correct(step)
         if step.snapshot is not self._open.snapshot:
             self._take(step)
             self._commit()
@@ -164,10 +167,15 @@ class Partition:
             taken = step.snapshot.probes - state["probes"]
             step.results.append(numbered(cut(scored.results, 0, taken), state["probes"]))
             if (done := done + taken) == len(work):
+                self._correct(step)
                 return step
             _, plan, state = step.snapshot
             size = min(learning.room(plan, state), RESCORED_PROBES)
             ticket = self.engine.score(cut(work, done, done + size), plan)
+
+    def _correct(self, step: Checkpoint) -> None:
+        unstored = self._open.results + step.results
+        add_corrections(step, lambda first: chain(self.store.results_from(first), unstored))
 
     def _isolate(self, jobs: list[Job], error: Exception) -> None:
         """Halve a batch until the job at fault stands alone, so that it alone is refused."""

@@ -14,6 +14,7 @@ from streamfuse.errors import InputError
 from streamfuse.formatting import printable
 from streamfuse.plugin import Alert
 from streamfuse.plugin.chain import NormalizerSpec
+from streamfuse.plugin.correction import Correction
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import Spec
 from streamfuse.runtime.arguments import read_arguments
@@ -58,6 +59,7 @@ class Scorer:
         self._partition: Partition | None = None
         self._numbers = count()  # ids for rows that have none
         self.alerts: list[Alert] = []
+        self.corrections: list[Correction] = []
 
     def score(
         self,
@@ -125,8 +127,9 @@ class Scorer:
     def _start(self, schema: pa.Schema) -> Partition:
         configuration = self._configuration.for_input(find_matchers(schema), schema)
         partition = Partition.in_memory(configuration, self._engine())
-        alerts = self.alerts
+        alerts, corrections = self.alerts, self.corrections
         partition.listeners.append(lambda checkpoint: _report(checkpoint.alerts, alerts))
+        partition.listeners.append(lambda checkpoint: corrections.extend(checkpoint.corrections))
         return partition
 
     def _engine(self) -> Engine:

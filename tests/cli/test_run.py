@@ -18,10 +18,11 @@ FACE = "probe_id,candidate_id,score\np1,ann,0.9\np1,bo,0.2\np2,ann,0.3\np2,bo,0.
 DIES_AT_PROBE_700 = """
 import os, signal
 from streamfuse.plugin import AlertRule, hookimpl
-from streamfuse.runtime import replay, store
+from streamfuse.cli import run
+from streamfuse.runtime import store
 
 STREAMFUSE_API = 1
-replay.COMMIT_SECONDS = 0
+run.COMMIT_SECONDS = 0
 store.exports.PART_BYTES = 100_000
 
 class Dies(AlertRule):

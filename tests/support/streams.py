@@ -34,6 +34,9 @@ def read_output(directory):
     return {
         "results": pq.read_table(directory / "results").to_pylist(),
         "alerts": [json.loads(line) for line in (directory / "alerts.jsonl").read_text().splitlines()],
+        "corrections": [
+            json.loads(line) for line in (directory / "corrections.jsonl").read_text().splitlines()
+        ],
         "summary": json.loads((directory / "summary.json").read_text()),
     }
 

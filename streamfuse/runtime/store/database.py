@@ -30,10 +30,18 @@ TABLES = {
     # Late labels. Results keep the label that their probe came with.
     "labels": "(sequence INTEGER PRIMARY KEY, truth TEXT, enrolled INTEGER)",
     "alerts": "(id INTEGER PRIMARY KEY, time REAL NOT NULL, alert TEXT NOT NULL)",
+    # Retention deletes these with their results, and an id must never come twice.
+    "corrections": "(id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, sequence INTEGER NOT NULL, "
+    "correction TEXT NOT NULL)",
+    "rollups": "(segment TEXT, start INTEGER, matcher TEXT, seconds INTEGER, written REAL, probes, answered, "
+    'failed, late, quarantined, agreed, decided, matches, labelled, "right", '
+    "PRIMARY KEY (segment, start, matcher, seconds)) WITHOUT ROWID",
 }
 INDEXES = {
     "plans_by_sequence": "plans (first)",
     "changes": "plans (version) WHERE settings IS NOT NULL",
+    "corrections_by_sequence": "corrections (sequence)",
+    "minutes": "rollups (written) WHERE seconds = 60",
 }
 
 

@@ -1,4 +1,4 @@
-"""Keeps results/, alerts.jsonl and summary.json up with what the database has committed."""
+"""Keeps results/, the logs and summary.json up with what the database has committed."""
 
 import json
 import threading
@@ -11,11 +11,13 @@ import pyarrow as pa
 from streamfuse.errors import StorageError
 from streamfuse.monitor.summary import summarize
 from streamfuse.runtime.checkpoint import Checkpoint, Snapshot
-from streamfuse.runtime.store import files, parts
+from streamfuse.runtime.store import files, parts, rollups
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.reader import StoreReader
 
 PART_BYTES = 32 * 2**20
+# Each log's file, its table, which is also its field of a checkpoint, and the column with its lines.
+LOGS = {files.ALERTS: ("alerts", "alert"), files.CORRECTIONS: ("corrections", "correction")}
 
 
 class Exports:
@@ -35,7 +37,7 @@ class Exports:
         self._flush_seconds, self._retention = flush_seconds, retention_seconds
         self._flushing = threading.Lock()
         self._waiting_bytes, self._stale_since = 0, time.monotonic()
-        self._stale = self._alerts_file_behind = True
+        self._stale, self._logs_behind = True, set(LOGS)
         self._written_schema: pa.Schema | None = None
         (self._directory / files.RESULTS).mkdir(0o700, exist_ok=True)
 
@@ -44,12 +46,13 @@ class Exports:
         self._waiting_bytes += sum(batch.get_total_buffer_size() for batch in checkpoint.results)
         if not self._stale:
             self._stale, self._stale_since = True, time.monotonic()
-        if checkpoint.alerts and not self._alerts_file_behind:
-            try:
-                with open(self._directory / files.ALERTS, "a", opener=files.private) as file:
-                    file.writelines(f"{json.dumps(asdict(alert))}\n" for alert in checkpoint.alerts)
-            except OSError:
-                self._alerts_file_behind = True  # the commit stands, and the next flush rewrites the file
+        for name, (table, _) in LOGS.items():
+            if (entries := getattr(checkpoint, table)) and name not in self._logs_behind:
+                try:
+                    with open(self._directory / name, "a", opener=files.private) as file:
+                        file.writelines(f"{json.dumps(asdict(entry))}\n" for entry in entries)
+                except OSError:
+                    self._logs_behind.add(name)  # the commit stands, and the next flush rewrites the file
 
     @property
     def due(self) -> bool:
@@ -64,23 +67,26 @@ class Exports:
                 self._waiting_bytes, self._stale, self._stale_since = 0, False, time.monotonic()
             try:
                 self._expire()
-                self._write_results(waiting, schema)
-                self._write_alerts()
+                self._write_results(waiting, schema, plan.by, state["segments"])
+                self._write_logs()
                 with files.replacing(self._directory / files.SUMMARY) as file:
                     file.write(json.dumps(summarize(plan, state), indent=2).encode() + b"\n")
             except (OSError, StorageError) as error:
                 self._stale = True
                 raise StorageError(f"Cannot write to {self._directory}: {error}") from error
 
-    def _write_alerts(self) -> None:
+    def _write_logs(self) -> None:
         with self._database.lock:
-            if self._alerts_file_behind:
-                lines = self._database.query("SELECT alert FROM alerts ORDER BY id")
-                with files.replacing(self._directory / files.ALERTS) as file:
+            for name in sorted(self._logs_behind):
+                table, column = LOGS[name]
+                lines = self._database.query(f"SELECT {column} FROM {table} ORDER BY id")
+                with files.replacing(self._directory / name) as file:
                     file.writelines(f"{line}\n".encode() for (line,) in lines)
-                self._alerts_file_behind = False
+                self._logs_behind.remove(name)
 
-    def _write_results(self, waiting: list[tuple[int, int]], schema: pa.Schema) -> None:
+    def _write_results(
+        self, waiting: list[tuple[int, int]], schema: pa.Schema, by: str | None, segments: list[str | None]
+    ) -> None:
         if schema is not self._written_schema:
             parts.write_columns(self._directory, schema)
             self._written_schema = schema
@@ -89,7 +95,9 @@ class Exports:
         first, end, reader = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
         batches = (reader.journal_entry(start) for start, _ in waiting)
         parts.write_part(self._directory, first, batches, schema)
+        counts = rollups.count(reader.journal(end), by, segments)
         with self._database.transaction():
+            rollups.add(self._database, counts, time.time())
             self._database.query("DELETE FROM journal WHERE first < ?", end)
             self._database.query("INSERT INTO parts VALUES (?, ?, ?)", first, end - first, time.time())
 
@@ -107,4 +115,7 @@ class Exports:
                     database.query(
                         f"DELETE FROM {table} WHERE {column} >= ? AND {column} < ?", first, first + size
                     )
+                corrections = "DELETE FROM corrections WHERE sequence < ? RETURNING id"
+                if database.query(corrections, first + size):
+                    self._logs_behind.add(files.CORRECTIONS)
                 parts.part_path(self._directory, first).unlink(missing_ok=True)

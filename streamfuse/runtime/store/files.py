@@ -13,9 +13,10 @@ from streamfuse.errors import StorageError
 DATABASE = "state.sqlite"
 RESULTS = "results"
 ALERTS = "alerts.jsonl"
+CORRECTIONS = "corrections.jsonl"
 SUMMARY = "summary.json"
 LOCK = ".lock"
-CONTENTS = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", RESULTS, ALERTS, SUMMARY)
+CONTENTS = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", RESULTS, ALERTS, CORRECTIONS, SUMMARY)
 
 
 def private(path: str, flags: int) -> int:

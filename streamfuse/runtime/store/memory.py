@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from streamfuse.runtime.checkpoint import Checkpoint, Label, Snapshot, with_labels
 from streamfuse.scoring.results import result_name, result_schema
 
-# How far back a late label finds its probe.
-HORIZON, HORIZON_BYTES = 100_000, 64 * 2**20
+# How far back a late label or a correction finds its probe.
+HORIZON, HORIZON_BYTES = 100_000, 128 * 2**20
 # A batch's arrays take far more room than one probe's values, so runs of this many small ones are merged.
 RUN, SMALL = 64, 16
 
@@ -56,6 +56,9 @@ class MemoryStore:
             if len(found) == len(wanted):
                 break
         return found
+
+    def results_from(self, sequence: int) -> Iterator[pa.RecordBatch]:
+        return (kept.results for kept in self._kept if kept.first + len(kept.results) > sequence)
 
     def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:
         rows: dict[int, list[int]] = defaultdict(list)

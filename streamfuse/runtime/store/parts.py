@@ -1,5 +1,6 @@
 """The Parquet files in results/."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def read_rows(directory: Path, first: int, sequences: list[int]) -> Iterator[pa.
     with open_part(directory, first) as part:
         for group in range(part.num_row_groups):
             size = part.metadata.row_group(group).num_rows
-            rows = [sequence - first for sequence in sequences if first <= sequence < first + size]
+            within = sequences[bisect_left(sequences, first) : bisect_left(sequences, first + size)]
+            rows = [sequence - first for sequence in within]
             if rows:
                 yield from part.read_row_group(group).take(rows).to_batches()
             first += size

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from streamfuse.errors import StorageError
 from streamfuse.plugin import Alert
+from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.checkpoint import Label, with_labels
 from streamfuse.runtime.store import parts, plans
 from streamfuse.runtime.store.database import Database
@@ -23,6 +25,13 @@ class StoredAlert:
     id: int  # from 1, without gaps
     time: datetime
     alert: Alert
+
+
+@dataclass(frozen=True)
+class StoredCorrection:
+    id: int
+    time: datetime
+    correction: Correction
 
 
 class StoreReader:
@@ -61,6 +70,21 @@ class StoreReader:
     @property
     def alert_count(self) -> int:
         return int(self._database.query("SELECT coalesce(max(id), 0) FROM alerts")[0][0])
+
+    def corrections(self, after: int = 0, limit: int = -1) -> list[StoredCorrection]:
+        """In order, from the one after this id."""
+        rows = self._database.query(
+            "SELECT id, time, correction FROM corrections WHERE id > ? ORDER BY id LIMIT ?", after, limit
+        )
+        return [
+            StoredCorrection(row, datetime.fromtimestamp(time, UTC), Correction.from_json(json.loads(text)))
+            for row, time, text in rows
+        ]
+
+    @property
+    def last_correction(self) -> int:
+        """Its id, or 0."""
+        return int(self._database.query("SELECT coalesce(max(id), 0) FROM corrections")[0][0])
 
     def audit(self, sequence: int) -> dict[str, Any]:
         """When a probe's answer was committed, and with which plan, settings, version and plugins."""
@@ -114,6 +138,31 @@ class StoreReader:
                     hits = _with_id(part.read(["sequence", "probe_id"]), probe_id)["sequence"].to_pylist()
                 batches += parts.read_rows(self.directory, first, hits) if hits else []
         return _joined(batches + waiting, self.schema)
+
+    def results_from(self, sequence: int) -> Iterator[pa.RecordBatch]:
+        """In order, the batches that are still kept and hold this probe or a later one."""
+        schema, later = self.schema, "WHERE first + size > ? ORDER BY first"
+        with self._database.lock:
+            for first, size in self._database.query(f"SELECT first, size FROM parts {later}", sequence):
+                if parts.part_path(self.directory, first).exists():
+                    wanted = list(range(max(first, sequence), first + size))
+                    yield from (
+                        parts.conformed(own, schema) for own in parts.read_rows(self.directory, first, wanted)
+                    )
+            for (first,) in self._database.query(f"SELECT first FROM journal {later}", sequence):
+                yield parts.conformed(self.journal_entry(first), schema)
+
+    def journal(self, end: int = 2**62) -> Iterator[tuple[float, pa.RecordBatch]]:
+        """The results before `end` that have not reached Parquet, with the minute of their commit."""
+        committed = "SELECT time FROM commits WHERE first <= journal.first ORDER BY first DESC LIMIT 1"
+        rows = self._database.query(
+            f"SELECT first, CAST(({committed}) / 60 AS INTEGER) * 60 FROM journal "
+            "WHERE first < ? ORDER BY first",
+            end,
+        )
+        schema = self.schema
+        for minute, entries in groupby(rows, key=lambda row: row[1]):
+            yield minute, _joined([self.journal_entry(first) for first, _ in entries], schema)
 
     def written(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         """The results that have reached Parquet, in order."""

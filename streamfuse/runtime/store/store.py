@@ -18,7 +18,7 @@ from streamfuse.monitor.state import decode_state
 from streamfuse.plugin import State
 from streamfuse.runtime.checkpoint import Checkpoint, NewPlan, Snapshot
 from streamfuse.runtime.configuration import Configuration, Layer
-from streamfuse.runtime.store import continuity, files, parts, plans
+from streamfuse.runtime.store import continuity, files, parts, plans, rollups
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.runtime.store.format1.state import migrated_state
@@ -31,7 +31,7 @@ from streamfuse.scoring.results import result_schema
 class Store(StoreReader):
     """The one writer of an output directory. It continues the stream stored there, if there is one.
 
-    One SQLite transaction makes a checkpoint durable. The Parquet parts, alerts.jsonl and summary.json are
+    One SQLite transaction makes a checkpoint durable. The Parquet parts, logs and summary.json are
     derived from it, so a crash at any point loses nothing. One thread commits; any may read, keep notes or
     flush. `configuration` and `matchers` are this start's flags; a stored stream needs no `matchers`.
 
@@ -92,6 +92,13 @@ class Store(StoreReader):
                 written = self._write(checkpoint, self.snapshot.configuration)
             (self._schema, self._pages), self.snapshot = written, checkpoint.snapshot
             self._exports.follow(checkpoint)
+
+    def history(self, start: int, end: int, step: int, segment: str | None = None) -> list[dict[str, Any]]:
+        """Counts for each `step` seconds that had probes. Times are seconds since 1970."""
+        _, plan, state = self.snapshot
+        with self._database.lock:
+            waiting = rollups.count(self.journal(), plan.by, state["segments"])
+            return rollups.read(self._database, waiting, segment or rollups.ALL, start, end, step)
 
     def add_digests(self, digests: Mapping[str, Mapping[str, int]]) -> None:
         """By probe id, for scores that came after the probe's answer."""
@@ -177,6 +184,9 @@ class Store(StoreReader):
             "INSERT INTO plans VALUES (?, ?, ?, ?, ?)": [plans.row(new, now) for new in checkpoint.plans],
             "INSERT INTO alerts VALUES (NULL, ?, ?)": [
                 (now, json.dumps(asdict(alert))) for alert in checkpoint.alerts
+            ],
+            "INSERT INTO corrections VALUES (NULL, ?, ?, ?)": [
+                (now, each.sequence, json.dumps(asdict(each))) for each in checkpoint.corrections
             ],
             "REPLACE INTO labels VALUES (?, ?, ?)": [(n, *label) for n, label in checkpoint.labels.items()],
         }
