@@ -1,11 +1,8 @@
-"""What users may rely on, a line each: python -m tests.surface.listing >> tests/surface/promised.txt
-
-That appends the lines that are new. No line that has been released is ever taken out.
-"""
+"""What a released manual showed, a line each. At a release, python -m tests.surface.listing adds to it."""
 
 import importlib
 import inspect
-import sys
+import re
 import tempfile
 from pathlib import Path
 
@@ -87,6 +84,14 @@ def surface():
     return [*python_names(), *flags(), *settings(), *columns(), *routes()]
 
 
+def shown(lines, root=Path(__file__).parents[2]):
+    """Those whose own name stands in the manual's code."""
+    manual = "\n".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
+    words = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
+    names = (re.findall(r"[\w-]+", re.split(r"=|: |\) at ", line)[0])[-1] for line in lines)
+    return [line for line, name in zip(lines, names, strict=True) if name in words]
+
+
 if __name__ == "__main__":
-    promised = set(PROMISED.read_text().splitlines())
-    sys.stdout.writelines(f"{line}\n" for line in surface() if line not in promised)
+    promised = dict.fromkeys([*PROMISED.read_text().splitlines(), *shown(surface())])
+    PROMISED.write_text("".join(f"{line}\n" for line in promised))
