@@ -1,6 +1,7 @@
 """The built-in normalizers and fusers. They load through an entry point, like anyone else's."""
 
 from streamfuse.plugin import Fuser, Normalizer, hookimpl
+from streamfuse_builtin.adaptive import Adaptive
 from streamfuse_builtin.fusers import FUSERS
 from streamfuse_builtin.normalizers import NORMALIZERS
 
@@ -14,4 +15,4 @@ def streamfuse_normalizers() -> tuple[type[Normalizer], ...]:
 
 @hookimpl
 def streamfuse_fusers() -> tuple[type[Fuser], ...]:
-    return FUSERS
+    return (Adaptive, *FUSERS)

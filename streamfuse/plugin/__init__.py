@@ -2,8 +2,9 @@
 
 from streamfuse.arrays import Bools, Floats
 from streamfuse.plugin.alert import Alert
+from streamfuse.plugin.array import Array
 from streamfuse.plugin.ballot import Ballot
-from streamfuse.plugin.evidence import Evidence, Labels, Status
+from streamfuse.plugin.evidence import CONTENDERS, Evidence, Labels, Status
 from streamfuse.plugin.fuser import AdditiveFuser, Fuser
 from streamfuse.plugin.hooks import hookimpl
 from streamfuse.plugin.normalizer import Normalizer
@@ -15,9 +16,11 @@ from streamfuse.plugin.rule import AlertRule
 from streamfuse.plugin.training import FuserTraining, NormalizerTraining
 
 __all__ = [
+    "CONTENDERS",
     "AdditiveFuser",
     "Alert",
     "AlertRule",
+    "Array",
     "Ballot",
     "Bools",
     "Evidence",

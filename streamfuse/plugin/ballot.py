@@ -1,10 +1,11 @@
 """What a fuser is handed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from streamfuse.arrays import Bools, Floats, frozen
+from streamfuse.arrays import Bools, Floats, Keys, frozen
+from streamfuse.plugin.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Ballot:
     - `counted`, of shape (matchers, probes, 1): false where the matcher failed, was late, found nothing
       or is in quarantine. It then lists nothing, and its scores and weight are 0.
     - `weights`, of the same shape.
+    - `rows`: what each matcher's normalizer knows of its raw scores.
 
     Results for padding cells, which no matcher lists, are ignored.
     """
@@ -25,8 +27,18 @@ class Ballot:
     listed: Bools
     counted: Bools
     weights: Floats
+    rows: Sequence[Rows]
+    _keys: Callable[[], Keys] = field(repr=False)
     _ranks: Callable[[], Floats] = field(repr=False)
     _log_survival: Callable[[], Floats] = field(repr=False)
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Probes x candidates: each id's hash, as in `Evidence`.
+
+        To a `monotonic` fuser, 0 stands for every candidate that is not here: give it the best that any gets.
+        """
+        return frozen(self._keys())
 
     @cached_property
     def ranks(self) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Keys
 
 EVIDENCE_DEPTH = 20
+BEST_CONTENDERS, CONTENDERS = 8, 16
 
 
 class Status(IntEnum):
@@ -66,6 +67,11 @@ class Evidence:
     # The winner had that matcher not counted or, if it is in shadow, had it counted. It is `winner` for one
     # that gave no answer, is in quarantine, or is in shadow and unknown to a trained fuser.
     other_winner: Keys
+    # Only where the fuser is a learner: the 8 best candidates in order, then the best and second best of each
+    # matcher that counts, without repeats. The mate is among them only on its merits.
+    contender_ids: Keys  # probes x 16
+    contender_scores: Floats  # probes x matchers x 16
+    contender_fused: Floats  # probes x 8
 
     @property
     def answered(self) -> Bools:
@@ -76,6 +82,11 @@ class Evidence:
     def counted(self) -> Bools:
         """Where the matcher took part in the fusion."""
         return self.answered & ~self.quarantined & ~self.shadow
+
+    @property
+    def gallery(self) -> Ints:
+        """For each probe, the size of the largest gallery that counted, or 0 if only shortlists did."""
+        return np.asarray(((self.count + self.invalid) * (self.dense & self.counted)).max(axis=1))
 
     def first(self, size: int) -> "Evidence":
         """The evidence of the first probes."""

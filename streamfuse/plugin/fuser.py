@@ -5,8 +5,9 @@ from typing import ClassVar, Self, final
 
 import numpy as np
 
-from streamfuse.arrays import Floats
+from streamfuse.arrays import Bools, Floats
 from streamfuse.plugin.ballot import Ballot
+from streamfuse.plugin.evidence import Evidence
 from streamfuse.plugin.method import Method
 from streamfuse.plugin.training import FuserTraining
 
@@ -30,9 +31,30 @@ class Fuser(Method):
     # that can reach the results.
     monotonic: ClassVar[bool] = False
 
+    # Whether it normalizes for itself. `ballot.scores` is then raw, with distances negated and NaN for
+    # unlisted, and a normalizer in the settings is refused.
+    normalizes: ClassVar[bool] = False
+
+    @property
+    def depth(self) -> int:
+        """For one that `normalizes`: how many of each row's best scores `ballot.rows` must hold, at least."""
+        return 1
+
     @abstractmethod
     def fuse(self, ballot: Ballot) -> Floats:
         """Return probes x candidates finite scores, higher for better."""
+
+    def probabilities(self, evidence: Evidence) -> Floats | None:
+        """Each probe's chance that its winner is the mate, or NaN. It must not read the labels."""
+        return None
+
+    def for_fpir(self, fpir: float) -> Self:
+        """A copy whose `fpir_thresholds` let this share of the searches without a mate match."""
+        raise ValueError("it keeps no threshold of its own")
+
+    def fpir_thresholds(self, evidence: Evidence, counted: Bools) -> Floats:
+        """After `for_fpir`: each probe's lowest fused score that is a match if these count, or NaN."""
+        return np.full(len(counted), np.nan)
 
     @property
     def needs_fit(self) -> bool:
@@ -58,6 +80,15 @@ class AdditiveFuser(Fuser):
 
     weighted: ClassVar[bool] = True
 
+    @property
+    def penalty(self) -> float:
+        """For one that `normalizes`: what a candidate loses if it is on no short list of a matcher that counts.
+
+        That list is the row's scores above its `depth`-th best, or the whole of a row no longer than that.
+        With a penalty, terms can go on falling below those lists, and still the fast path seldom looks further.
+        """
+        return 0.0
+
     @abstractmethod
     def terms(self, ballot: Ballot) -> Floats:
         """Return matchers x probes x candidates finite terms, before weights.
@@ -74,4 +105,16 @@ class AdditiveFuser(Fuser):
     @final
     def fuse(self, ballot: Ballot) -> Floats:
         # Matcher by matcher: np.sum would round differently for each shape of batch.
-        return sum(self.contributions(ballot), np.zeros(ballot.scores.shape[1:]))
+        total = sum(self.contributions(ballot), np.zeros(ballot.scores.shape[1:]))
+        if not self.penalty:
+            return total
+        near_top = (ballot.listed & (ballot.scores > self.cuts(ballot)[..., None])).any(axis=0)
+        return np.where(near_top, total, total - self.penalty)
+
+    @final
+    def cuts(self, ballot: Ballot) -> Floats:
+        """Matchers x probes: the raw score that a candidate must pass to be spared the penalty."""
+        depth = self.depth
+        return np.stack(
+            [np.where(own.count[:, 0] > depth, own.top[:, depth - 1], -np.inf) for own in ballot.rows]
+        )

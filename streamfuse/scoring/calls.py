@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamfuse.arrays import Bools, Floats, frozen
-from streamfuse.plugin import AdditiveFuser, Ballot, Fuser, Normalizer, Rows
+from streamfuse.plugin import AdditiveFuser, Ballot, Evidence, Fuser, Normalizer, Rows
 from streamfuse.plugin.method import Method, blamed, fault
 from streamfuse.scoring.kernels.fusion import LARGEST, copy_listed, count_outside, fill_unlisted
 
@@ -38,6 +38,20 @@ def fused(fuser: Fuser, ballot: Ballot, listed: Bools) -> Floats:
 
 def terms(fuser: AdditiveFuser, ballot: Ballot) -> Floats:
     return _shaped(fuser, lambda: fuser.terms(ballot), ballot.scores.shape)
+
+
+def thresholds(fuser: Fuser, evidence: Evidence, counted: Bools) -> Floats:
+    return _shaped(fuser, lambda: fuser.fpir_thresholds(evidence, frozen(counted)), evidence.winner.shape)
+
+
+def probabilities(fuser: Fuser, evidence: Evidence) -> Floats:
+    """NaN where the fuser gives none, or there is no winner."""
+    with blamed(fuser), np.errstate(all="ignore"):
+        given = fuser.probabilities(evidence)
+    if given is None:
+        return np.full(len(evidence.winner), np.nan)
+    found = np.where(evidence.winner != 0, _shaped(fuser, lambda: given, evidence.winner.shape), np.nan)
+    return checked(fuser, found, ~np.isnan(found), (0.0, 1.0))
 
 
 def fallbacks(normalizer: Normalizer, rows: Rows) -> Bools:

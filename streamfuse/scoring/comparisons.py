@@ -14,7 +14,7 @@ from streamfuse.plugin.rows import best_first
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block, read_blocks, spans_within_budget
 from streamfuse.scoring.columns import admitted, open_columns
-from streamfuse.scoring.kernels.additive import add_terms
+from streamfuse.scoring.kernels.additive import add_terms, penalize
 from streamfuse.scoring.kernels.order import Candidates, own_order
 from streamfuse.scoring.plan import Plan
 
@@ -37,8 +37,7 @@ class Comparisons:
         # Nothing cached here may point back at self: a cycle would keep these large arrays alive.
         ids = cache(partial(self.block.ids, self.refs))
         at, tops = self.block.select(self.probes), []
-        for raw, found, matcher in zip(self.raw, self.block.scans, self.plan.matchers, strict=True):
-            depth = matcher.normalizer.depth
+        for raw, found, depth in zip(self.raw, self.block.scans, self.plan.depths, strict=True):
             scanned = depth is not None and depth <= found.top.shape[1]
             tops.append(partial(_take, found.top, at, depth) if scanned else partial(best_first, raw, depth))
         return [self.block.rows(number, at, top, ids) for number, top in enumerate(tops)]
@@ -58,19 +57,15 @@ class Comparisons:
     def full_ballot(self) -> Ballot:
         """The ballot if every matcher that answered were to count."""
         plan, answered = self.plan, self.answered.T[..., None]
-        listed, scores = np.empty(self.raw.shape, bool), np.empty(self.raw.shape)
-        for number, (matcher, raw) in enumerate(zip(plan.matchers, frozen(self.raw), strict=True)):
-            cut = None if plan.cutoff is None else _cut(raw, plan.cutoff)
-            calls.normalize_into(
-                matcher.normalizer, raw, self.rows[number], cut, listed[number], scores[number]
-            )
-        scores[~answered[..., 0]] = 0.0
+        listed, scores = (~np.isnan(self.raw), self.raw) if plan.fuser.normalizes else self._normalized()
         return Ballot(
             plan.names,
             frozen(scores),
             frozen(listed),
             frozen(answered),
             frozen(self._weights[:, None, None] * answered),
+            self.rows,
+            _keys=partial(self.block.columns.pool.keys.take, self.refs),
             _ranks=partial(_ranks, plan, self.raw, listed, self.whole),
             _log_survival=partial(_log_survival, plan, self.raw, listed, self.rows),
         )
@@ -85,6 +80,13 @@ class Comparisons:
         fuser = self.plan.fuser
         return calls.terms(fuser, self.full_ballot) if isinstance(fuser, AdditiveFuser) else None
 
+    @property
+    def normalized(self) -> Floats:
+        """Each score on the scale that the matchers share. NaN if the fuser keeps that to itself."""
+        if not self.plan.fuser.normalizes:
+            return self.full_ballot.scores
+        return np.full(self.raw.shape, np.nan) if self.terms is None else self.terms
+
     @cached_property
     def fused(self) -> Floats:
         """Probes x candidates; NaN where no matcher that counts lists the candidate."""
@@ -95,6 +97,8 @@ class Comparisons:
             listed = listed & self.counted.T[..., None]
         known = np.asarray(listed.any(axis=0))
         add_terms(self.terms, self._weights, self.counted, known, fused)
+        if self.candidates.penalty:
+            penalize(self.candidates, self.counted, np.empty(fused.shape[1], bool), fused)
         return calls.checked(self.plan.fuser, fused, known, (-np.inf, np.inf))
 
     def fused_with(self, counted: Bools) -> Floats:
@@ -103,12 +107,17 @@ class Comparisons:
 
     @cached_property
     def candidates(self) -> Candidates:
+        fuser, cuts, penalty = self.plan.fuser, np.empty((0, 0)), 0.0
+        if isinstance(fuser, AdditiveFuser) and fuser.normalizes:
+            cuts, penalty = fuser.cuts(self.full_ballot), float(fuser.penalty)
         return Candidates(
             self.refs,
             self.raw,
             self.full_ballot.listed,
             np.stack([rows.min[:, 0] for rows in self.rows]),
             np.stack([rows.max[:, 0] for rows in self.rows]),
+            cuts,
+            penalty,
             self._weights,
             self.block.columns.pool.text,
             self.earliest,
@@ -136,18 +145,30 @@ class Comparisons:
     def _weights(self) -> Floats:
         return np.array([matcher.weight for matcher in self.plan.matchers], np.float64)
 
+    def _normalized(self) -> tuple[Bools, Floats]:
+        listed, scores = np.empty(self.raw.shape, bool), np.empty(self.raw.shape)
+        for number, (matcher, raw) in enumerate(zip(self.plan.matchers, frozen(self.raw), strict=True)):
+            cut = None if self.plan.cutoff is None else _cut(raw, self.plan.cutoff)
+            calls.normalize_into(
+                matcher.normalizer, raw, self.rows[number], cut, listed[number], scores[number]
+            )
+        scores[~self.answered.T] = 0.0
+        return listed, scores
+
     def _ballot_of(self, counted: Bools) -> Ballot:
         full, kept = self.full_ballot, frozen(counted.T[..., None])
         if (counted == self.answered).all():
             return full
         scores = full.scores.copy()
-        scores[~counted.T] = 0.0
+        scores[~counted.T] = np.nan if self.plan.fuser.normalizes else 0.0
         return Ballot(
             full.matchers,
             frozen(scores),
             frozen(full.listed & kept),
             kept,
             frozen(full.weights * kept),
+            full.rows,
+            _keys=lambda: full.keys,
             _ranks=lambda: np.where(kept, full.ranks, np.nan),
             _log_survival=lambda: np.where(kept, full.log_survival, 0.0),
         )

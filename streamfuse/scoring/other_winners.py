@@ -5,6 +5,7 @@ import numpy as np
 from streamfuse.arrays import Bools, Floats
 from streamfuse.plugin import Evidence
 from streamfuse.scoring.comparisons import Comparisons
+from streamfuse.scoring.decision import thresholds
 from streamfuse.scoring.kernels.additive import find_other_winners
 from streamfuse.scoring.kernels.order import Best, find_best
 from streamfuse.scoring.plan import Plan
@@ -39,11 +40,11 @@ def other_winners(comparisons: Comparisons, best: Best) -> Best:
     return others
 
 
-def other_matches(plan: Plan, evidence: Evidence, scores: Floats) -> Bools:
-    """Whether each of the other winners reaches the threshold that would then apply."""
-    matches, counted = np.empty(scores.shape, bool), evidence.counted
+def other_thresholds(plan: Plan, evidence: Evidence) -> Floats:
+    """What each of the other winners would have to reach."""
+    lowest, counted = np.empty(evidence.count.shape), evidence.counted
     for number, joins in enumerate(promotable(plan)):
         instead = counted.copy()
         instead[:, number] = joins and evidence.count[:, number] > 0
-        matches[:, number] = scores[:, number] >= plan.thresholds(instead)
-    return matches
+        lowest[:, number] = thresholds(plan, evidence, instead)
+    return lowest

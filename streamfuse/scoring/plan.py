@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.schema import MAX_MATCHERS, PROBE_FIELDS
@@ -14,7 +15,7 @@ from streamfuse.plugin import AlertRule, Fuser, Learner, Normalizer
 from streamfuse.plugin.chain import describe_normalizer, make_normalizer, steps_of
 from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
-from streamfuse.plugin.spec import parse_spec
+from streamfuse.plugin.spec import explain_invalid, parse_spec
 from streamfuse.scoring.checks.direction import check_name
 from streamfuse.scoring.settings import FittedSettings, MatcherSettings, Settings
 
@@ -56,6 +57,7 @@ class Plan:
     fuser: Fuser
     top: int
     threshold: float | None
+    fpir: float | None
     cutoff: float | None
     quarantine: bool
     by: str | None
@@ -82,13 +84,27 @@ class Plan:
         methods = (*normalizers, self.fuser, *self.rules)
         return tuple(dict.fromkeys(name for method in methods for name in method.context_columns))
 
+    @cached_property
+    def depths(self) -> tuple[int | None, ...]:
+        """How many of each matcher's best scores its methods need. None is all."""
+        least, own = (
+            self.fuser.depth if self.fuser.normalizes else 0,
+            (m.normalizer.depth for m in self.matchers),
+        )
+        return tuple(None if depth is None else max(depth, least) for depth in own)
+
+    @property
+    def decides(self) -> bool:
+        """Whether results say match or no match, now or once enough has been learned."""
+        return self.threshold is not None or self.fpir is not None
+
     @property
     def decision(self) -> tuple[Any, ...]:
         """All that turns a fused score into a match."""
         raised = {
             own.name: own.threshold_without for own in self.matchers if own.threshold_without is not None
         }
-        return self.threshold, raised
+        return self.threshold, self.fpir, raised
 
     def quarantined(self, segments: Sequence[str | None], segment: Ints) -> Bools:
         """Probes x matchers, given each probe's place in `segments`."""
@@ -122,6 +138,7 @@ class Plan:
             "fusion": describe(self.fuser),
             "top": self.top,
             "threshold": self.threshold,
+            "fpir": self.fpir,
             "cutoff": self.cutoff,
             "quarantine": self.quarantine,
             "by": self.by,
@@ -166,20 +183,22 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
     matchers = [*matchers, *(name for name in expected if name not in matchers)]
     retired = tuple(name for name, own in settings.matchers.items() if own.mode == "off")
     _check_names(matchers, retired, settings)
-    fuser = _fuser(settings, registry)
+    fuser = _for_fpir(_fuser(settings, registry), settings)
+    learns = not isinstance(settings, FittedSettings)  # a model stays as it is
     plan = Plan(
         matchers=tuple(_matcher_plan(name, settings, registry) for name in matchers if name not in retired),
         retired=retired,
         fuser=fuser,
         top=settings.top,
         threshold=settings.threshold,
+        fpir=settings.fpir,
         cutoff=settings.cutoff,
         quarantine=settings.quarantine,
         by=settings.by,
         ids=settings.ids,
         exclude_self=settings.exclude_self,
         rules=_rules(settings, registry),
-        learners={"fusion": fuser} if isinstance(fuser, Learner) else {},
+        learners={"fusion": fuser} if learns and isinstance(fuser, Learner) else {},
     )
     if all(matcher.shadow or matcher.quarantined for matcher in plan.matchers):
         raise SettingsError("At least one matcher must be active, and not taken out by hand.")
@@ -187,6 +206,10 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
         raise SettingsError(f"by = {plan.by!r} must name a column of context, such as a site or a camera.")
     for matcher in plan.matchers:
         _check_pairing(matcher, plan.fuser)
+    if fuser.normalizes and plan.cutoff is not None:
+        raise SettingsError(
+            f"The fuser {fuser.name!r} takes no cutoff. Leave it out, or choose another fuser."
+        )
     return plan.without(*(matcher.name for matcher in plan.matchers if matcher.quarantined))
 
 
@@ -226,6 +249,21 @@ def _fuser(settings: Settings, registry: Registry) -> Fuser:
                 'or in Python as matchers={"MATCHER": {"weight": W}}.'
             )
     return registry.make(Fuser, settings.fusion)
+
+
+def _for_fpir(fuser: Fuser, settings: Settings) -> Fuser:
+    if settings.fpir is None:
+        return fuser
+    if settings.threshold is not None:
+        raise SettingsError("Give a threshold or an fpir, not both: fpir keeps a threshold of its own.")
+    try:
+        return fuser.for_fpir(settings.fpir)
+    except ValueError as error:
+        reason = explain_invalid(error, ()) if isinstance(error, ValidationError) else f"{error}."
+        raise SettingsError(
+            f"The fuser {fuser.name!r} cannot keep to an fpir: {reason} For fixed methods, "
+            "`streamfuse fit --fpir` finds a threshold."
+        ) from error
 
 
 def _matcher_plan(name: str, settings: Settings, registry: Registry) -> MatcherPlan:
@@ -286,6 +324,11 @@ def _check_names(matchers: Sequence[str], retired: Sequence[str], settings: Sett
 
 
 def _check_pairing(matcher: MatcherPlan, fuser: Fuser) -> None:
+    if fuser.normalizes and describe(matcher.normalizer) != {"name": "surprisal", "tail": 20}:
+        raise SettingsError(
+            f"The fuser {fuser.name!r} normalizes for itself, but {matcher.name!r} is given a normalizer. "
+            "Leave it out, or choose another fuser, such as 'sum'."
+        )
     low, high = matcher.normalizer.bounds
     if low < fuser.accepts[0] or high > fuser.accepts[1]:
         raise SettingsError(

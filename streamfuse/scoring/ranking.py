@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import Bools, Floats, Ints, Refs
+from streamfuse.arrays import Bools, Floats, Ints, Keys, Refs
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block
 from streamfuse.scoring.comparisons import Comparisons, whole_comparisons
+from streamfuse.scoring.contenders import contenders, places_wanted
 from streamfuse.scoring.kernels.ids import NO_REF
 from streamfuse.scoring.kernels.order import find_best
 from streamfuse.scoring.other_winners import other_winners
@@ -31,20 +32,17 @@ class Ranking(NamedTuple):
     fallback: Bools
     other_refs: Refs  # probes x matchers: the winner with that matcher toggled
     other_scores: Floats
-
-    @classmethod
-    def empty(cls, probes: int, plan: Plan) -> "Ranking":
-        places = [np.empty((probes, plan.top), kind) for kind in (np.int32, float)]
-        kinds = (float, float, bool, np.int32, float)
-        return cls(*places, *(np.empty((probes, len(plan.matchers)), kind) for kind in kinds))
+    contender_ids: Keys
+    contender_scores: Floats
+    contender_fused: Floats
 
 
 def pruning_depth(plan: Plan) -> int | None:
     """How far down each dense row to look for candidates, or None if the plan needs them all."""
-    depths = [matcher.normalizer.depth if matcher.normalizer.monotonic else None for matcher in plan.matchers]
-    if None in depths or not plan.fuser.monotonic or plan.cutoff is not None:
+    monotonic = plan.fuser.monotonic and all(matcher.normalizer.monotonic for matcher in plan.matchers)
+    if None in plan.depths or not monotonic or plan.cutoff is not None:
         return None
-    depth = max(plan.top + 1, *(depth or 0 for depth in depths))
+    depth = max(places_wanted(plan) + 1, *(depth or 0 for depth in plan.depths))
     return depth if depth <= MAX_PRUNING_DEPTH else None
 
 
@@ -54,7 +52,7 @@ def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
         # The second try looks as deep as the scan went. It adds the earliest ids, which fill the list
         # where many candidates have the same raw scores.
         deep = block.scans[0].top.shape[1]
-        for depth, earliest in ((shallow, 0), (deep, min(plan.top, block.columns.index.size))):
+        for depth, earliest in ((shallow, 0), (deep, min(places_wanted(plan), block.columns.index.size))):
             if len(unsure):
                 found, exact = _ranked(_pruned_comparisons(plan, block, unsure, quarantined, depth, earliest))
                 tries.append((unsure, found))
@@ -64,7 +62,7 @@ def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
         tries += [(comparisons.probes, _ranked(comparisons)[0]) for comparisons in whole]
     if len(tries) == 1:
         return tries[0][1]
-    ranking = Ranking.empty(block.size, plan)
+    ranking = Ranking(*(np.empty((block.size, *part.shape[1:]), part.dtype) for part in tries[0][1]))
     for probes, found in tries:
         for part, own in zip(ranking, found, strict=True):
             part[probes] = own
@@ -92,19 +90,23 @@ def _pruned_comparisons(
 def _ranked(comparisons: Comparisons) -> tuple[Ranking, Bools]:
     """With the probes for which no other candidate could change anything."""
     plan, refs, counted = comparisons.plan, comparisons.refs, comparisons.counted
-    best = find_best(comparisons.candidates, counted, comparisons.fused, plan.top)
+    best = find_best(comparisons.candidates, counted, comparisons.fused, places_wanted(plan))
     others = other_winners(comparisons, best)
     # An empty place picks the last cell of the row before, whose ref is NO_REF too.
     starts = np.arange(0, refs.size, refs.shape[1])[:, None]
     winners = starts + best.cells[:, :1] + np.arange(len(plan.matchers)) * refs.size
     by_matcher = zip(plan.matchers, comparisons.rows, strict=True)
+    ids, scores, fused = contenders(comparisons, best)
     ranking = Ranking(
-        refs=refs.take(starts + best.cells),
-        scores=best.scores,
+        refs=refs.take(starts + best.cells[:, : plan.top]),
+        scores=best.scores[:, : plan.top],
         winner_raw=np.where(best.cells[:, :1] == NO_REF, np.nan, comparisons.raw.take(winners)),
-        winner_normalized=np.where(counted, comparisons.full_ballot.scores.take(winners), np.nan),
+        winner_normalized=np.where(counted, comparisons.normalized.take(winners), np.nan),
         fallback=np.stack([calls.fallbacks(own.normalizer, rows) for own, rows in by_matcher], axis=1),
         other_refs=refs.take(starts + others.cells),
         other_scores=others.scores,
+        contender_ids=ids,
+        contender_scores=scores,
+        contender_fused=fused,
     )
     return ranking, best.exact & others.exact

@@ -9,8 +9,9 @@ from streamfuse.arrays import Bools, Floats, Refs
 from streamfuse.batch.plain import plain_column, plain_type
 from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.plugin import Evidence, Status
+from streamfuse.scoring import calls
 from streamfuse.scoring.kernels.ids import IdPool
-from streamfuse.scoring.other_winners import other_matches, promotable
+from streamfuse.scoring.other_winners import other_thresholds, promotable
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.ranking import Ranking
 
@@ -48,6 +49,7 @@ def result_schema(matchers: tuple[str, ...]) -> pa.Schema:
             ("candidates", pa.list_(pa.string())),
             ("scores", pa.list_(pa.float64())),
             ("match", pa.bool_()),
+            ("probability", pa.float64()),
             ("counted", pa.list_(pa.string())),
             ("partial", pa.bool_()),
             ("plan", pa.int64()),
@@ -83,12 +85,12 @@ def make_results(
     evidence: Evidence,
 ) -> pa.RecordBatch:
     found, counted = ranking.refs >= 0, evidence.counted
-    matched = (evidence.winner != 0) & ~evidence.rejected
     columns = {
         "sequence": pa.array(evidence.sequence),
         "candidates": _lists(found, pool.ids.take(ranking.refs[found])),
         "scores": _lists(found, pa.array(ranking.scores[found])),
-        "match": pa.nulls(len(batch), pa.bool_()) if plan.threshold is None else pa.array(matched),
+        "match": _matches(evidence),
+        "probability": _nullable(calls.probabilities(plan.fuser, evidence)),
         "counted": _lists(counted, pa.array(plan.names).take(np.nonzero(counted)[1])),
         "partial": pa.array(((evidence.status == Status.LATE) & ~evidence.shadow).any(axis=1)),
         "plan": pa.array(np.full(len(batch), plan.version)),
@@ -126,18 +128,18 @@ def _by_matcher(plan: Plan, pool: IdPool, ranking: Ranking, leaders: Refs, evide
 def _other_answers(plan: Plan, pool: IdPool, ranking: Ranking, evidence: Evidence) -> list[pa.Array]:
     """The winner, score and match without each matcher, and then with each that is in shadow."""
     refs, scores, shadow = ranking.other_refs, ranking.other_scores, evidence.shadow
-    if plan.threshold is None:
-        matches = pa.nulls(refs.size, pa.bool_())
+    if plan.decides:
+        lowest = other_thresholds(plan, evidence)
+        matches = pa.array((scores >= lowest).T.ravel(), mask=np.isnan(lowest).T.ravel())
     else:
-        matches = pa.array(other_matches(plan, evidence, scores).T.ravel())
+        matches = pa.nulls(refs.size, pa.bool_())
     toggled = [pool.take(refs.T), _nullable(scores), matches]
     if not shadow.any():
         return [*toggled, *(pa.nulls(refs.size, column.type) for column in toggled)]
-    matched = (evidence.winner != 0) & ~evidence.rejected
     given = [
         pool.take(ranking.refs[:, 0]),
         _nullable(ranking.scores[:, :1]),
-        pa.array(matched, mask=np.full(len(refs), plan.threshold is None)),
+        _matches(evidence),
     ]
     cells = np.arange(refs.size).reshape(len(shadow), -1)
     without = np.where(shadow[:, None], refs.size + cells[0], cells).ravel()
@@ -146,6 +148,10 @@ def _other_answers(plan: Plan, pool: IdPool, ranking: Ranking, evidence: Evidenc
         *(pa.concat_arrays(pair).take(without) for pair in zip(toggled, given, strict=True)),
         *(column.take(joined) for column in toggled),
     ]
+
+
+def _matches(evidence: Evidence) -> pa.Array:
+    return pa.array((evidence.winner != 0) & ~evidence.rejected, mask=~evidence.has_threshold)
 
 
 def _nullable(by_probe: Floats) -> pa.Array:

@@ -14,6 +14,7 @@ from streamfuse.scoring.block import read_blocks
 from streamfuse.scoring.checks.clues import find_clues
 from streamfuse.scoring.columns import admitted, open_columns
 from streamfuse.scoring.context import context_of, segments_of
+from streamfuse.scoring.decision import decided
 from streamfuse.scoring.evidence import evidence_depth, impostor_sample, mate_scores, row_evidence
 from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.plan import Plan
@@ -82,11 +83,15 @@ def score(work: Work, plan: Plan) -> Scored:
         quarantined=quarantined,
         winner=columns.pool.keys[ranking.refs[:, 0]],
         winner_score=ranking.scores[:, 0].copy(),
-        has_threshold=np.full(len(batch), plan.threshold is not None),
-        rejected=ranking.scores[:, 0] < plan.thresholds((fields["count"] > 0) & ~out),
+        has_threshold=np.zeros(len(batch), bool),
+        rejected=np.zeros(len(batch), bool),
         other_winner=columns.pool.keys[ranking.other_refs],
+        contender_ids=ranking.contender_ids,
+        contender_scores=ranking.contender_scores,
+        contender_fused=ranking.contender_fused,
         **fields,
     )
+    evidence = decided(plan, evidence)
     return Scored(make_results(batch, plan, probes, columns.pool, ranking, leaders, evidence), evidence)
 
 

@@ -63,6 +63,7 @@ class Settings(_Table):
     fusion: MethodSpec = "sum"
     top: Annotated[int, BeforeValidator(_check_number)] = Field(10, ge=1, le=MAX_TOP)
     threshold: Number | None = None
+    fpir: Number | None = Field(None, gt=0, lt=1)
     cutoff: Number | None = Field(None, gt=0, le=1)
     missing: Missing | None = None
     ids: Literal["same", "different"] | None = None

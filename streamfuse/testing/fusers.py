@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamfuse.analysis.training.methods import fitted
-from streamfuse.arrays import Floats, frozen
-from streamfuse.plugin import AdditiveFuser, Ballot, Fuser, FuserTraining
+from streamfuse.arrays import Floats, Keys, frozen
+from streamfuse.plugin import AdditiveFuser, Ballot, Fuser, FuserTraining, Rows
 from streamfuse.scoring import calls
 from streamfuse.scoring.comparisons import mean_ranks
 from streamfuse.testing.checks import (
@@ -30,6 +30,7 @@ class _Poll:
     matchers: tuple[str, ...]
     raw: Floats
     first_weight: float = 1.0
+    whole: Floats | None = None  # the rows that `raw` is a part of, or was changed from
 
     def ballot(self) -> Ballot:
         listed = ~np.isnan(self.raw)
@@ -45,7 +46,12 @@ class _Poll:
         def log_survival() -> Floats:
             return np.where(listed, np.log1p(-np.minimum(scores, np.nextafter(1.0, 0.0))), 0.0)
 
-        return Ballot(self.matchers, scores, listed, counted, weights, ranks, log_survival)
+        def keys() -> Keys:
+            return listed.any(axis=0).astype(np.uint64) << np.uint64(63)
+
+        rows = [Rows.of(own, self.fuser.depth) for own in (self.raw if self.whole is None else self.whole)]
+        scores = self.raw.copy() if self.fuser.normalizes else scores
+        return Ballot(self.matchers, scores, listed, counted, weights, rows, keys, ranks, log_survival)
 
     def fused(self, raw: Floats | None = None) -> Floats:
         ballot = (self if raw is None else replace(self, raw=raw)).ballot()
@@ -140,7 +146,7 @@ def _has_separate_terms(poll: _Poll, _: Floats) -> None:
 def _is_monotonic(poll: _Poll, results: Floats) -> None:
     if not poll.fuser.monotonic:
         return
-    counted = poll.ballot().counted
+    counted, poll = poll.ballot().counted, replace(poll, whole=poll.raw)
     # Only probes on which the same matchers still count can be compared.
     kept = (counted == replace(poll, raw=poll.raw[..., ::5]).ballot().counted).all(axis=(0, 2))
     require(

@@ -26,6 +26,20 @@ def add_terms(terms: Floats, weights: Floats, counted: Bools, listed: Bools, fus
 
 
 @kernel
+def penalize(candidates: Candidates, counted: Bools, scratch: Bools, fused: Floats) -> None:
+    spared = scratch.view(np.uint8)
+    for probe in range(len(fused)):
+        spared[:] = 0
+        for matcher in range(counted.shape[1]):
+            own, cut = candidates.raw[matcher, probe], candidates.cuts[matcher, probe]
+            for cell in range(len(own) if counted[probe, matcher] else 0):
+                spared[cell] |= own[cell] > cut
+        total = fused[probe]
+        for cell in range(len(total)):
+            total[cell] -= choose(spared[cell] != 0, 0.0, candidates.penalty)
+
+
+@kernel
 def find_other_winners(
     candidates: Candidates,
     counted: Bools,
@@ -79,9 +93,10 @@ def find_other_winners(
 
 @inner
 def _total(candidates: Candidates, counted: Bools, terms: Floats, probe: int, cell: int) -> float:
-    total, listed = 0.0, False
+    total, listed, spared = 0.0, False, candidates.penalty == 0
     for matcher in range(len(terms)):
         if counted[probe, matcher]:
             total += candidates.weights[matcher] * terms[matcher, probe, np.uint64(cell)]
             listed |= candidates.listed[matcher, probe, np.uint64(cell)]
-    return total if listed else np.nan
+            spared = spared or candidates.raw[matcher, probe, cell] > candidates.cuts[matcher, probe]
+    return (total if spared else total - candidates.penalty) if listed else np.nan

@@ -22,6 +22,8 @@ class Candidates(NamedTuple):
     listed: Bools
     low: Floats  # matchers x probes
     high: Floats
+    cuts: Floats  # matchers x probes: a candidate that passes none of those that count loses `penalty`
+    penalty: float
     weights: Floats  # matchers
     text: Text
     earliest: int  # every ref below this is among the cells

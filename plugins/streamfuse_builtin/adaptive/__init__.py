@@ -1,0 +1,5 @@
+"""Fusion that learns from the stream."""
+
+from streamfuse_builtin.adaptive.fuser import Adaptive
+
+__all__ = ["Adaptive"]

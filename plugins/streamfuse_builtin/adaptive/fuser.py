@@ -1,0 +1,162 @@
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from streamfuse.plugin import AdditiveFuser, Array, Ballot, Bools, Evidence, Floats, Labels, Learner, State
+from streamfuse_builtin.adaptive import hubs, memory
+from streamfuse_builtin.adaptive.calibration import Calibration, chance, clues, least_searches, similar
+from streamfuse_builtin.adaptive.curve import TAIL, Tails, apply_curve, fill_heights, tails_of
+from streamfuse_builtin.adaptive.records import Records
+
+Slope = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class Curve(BaseModel):
+    """What has been learned of one matcher."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    scale: float | None = Field(None, gt=0)  # that its tail usually has
+    origin: float | None = None  # where its tail usually begins
+    slopes: tuple[Slope, Slope, Slope, Slope] = (1.0, 1.0, 0.0, 0.0)
+
+
+class Adaptive(AdditiveFuser, Learner):
+    """Learns from the stream what each matcher is worth, and how far an answer can be trusted.
+
+    Each score becomes a height above its row's 20th best, as in `surprisal`, less a discount for a gallery
+    entry that attracts every probe. f = the sum over matchers of a rising curve of that height. Without
+    labels, a matcher's curve is steeper the more often it leads with the winner, and flatter the more its
+    lists repeat another's. Labels, on the probe or late, refit the curves, and give `probability` and the
+    threshold for `fpir`. A probe is always answered before anything is learned from it.
+    """
+
+    name = "adaptive"
+    weighted = False
+    monotonic = True
+    normalizes = True
+    axes = memory.AXES
+    adjustable = ("fpir",)
+
+    entries: int = Field(16_384, ge=8, le=2**22, description="gallery entries whose attraction is tracked")
+    recent: int = Field(4096, ge=256, le=2**20, description="latest probes that a late label can still teach")
+    labels: int = Field(3072, ge=256, le=2**20, description="labelled probes that are kept")
+    fpir: float | None = Field(None, gt=0, lt=1, description="taken from the setting of that name")
+
+    curves: dict[str, Curve] = Field({}, description="learned: each matcher's usual tail, and its slopes")
+    hubs: Array | None = Field(None, description="learned: hashes of the entries that have discounts")
+    discounts: dict[str, Array] = Field({}, description="learned: each matcher's, in the order of `hubs`")
+    calibrations: tuple[Calibration, ...] = Field((), description="learned: for each set of matchers")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.fpir is not None and least_searches(self.fpir) > self.labels:
+            least = least_searches(self.fpir)
+            raise ValueError(
+                f"an FPIR of {self.fpir:g} rests on {least:,} labels: use adaptive:labels={least}"
+            )
+        shape = (0,) if self.hubs is None else self.hubs.shape
+        if len(shape) != 1 or any(
+            own.shape != shape or not np.isfinite(own).all() for own in self.discounts.values()
+        ):
+            raise ValueError("each matcher needs one finite discount for each of the hubs")
+        return self
+
+    @property
+    def depth(self) -> int:
+        return TAIL
+
+    @property
+    def penalty(self) -> float:
+        return 100.0  # more than terms differ below their tails
+
+    def terms(self, ballot: Ballot) -> Floats:
+        terms, places = np.empty(ballot.scores.shape), self._places(ballot.keys)
+        for name, scores, rows, own in zip(ballot.matchers, ballot.scores, ballot.rows, terms, strict=True):
+            tails = self._fill_heights(name, scores, rows.top, rows.min[:, 0], places, own)
+            apply_curve(own, tails.knot, np.array(self.curves.get(name, _PLAIN).slopes))
+            own[rows.count[:, 0] == 0] = 0.0
+        return terms
+
+    def for_fpir(self, fpir: float) -> Self:
+        return self.updated(fpir=fpir)
+
+    def fpir_thresholds(self, evidence: Evidence, counted: Bools) -> Floats:
+        found = np.full(len(counted), np.nan)
+        for probes, calibration in self._calibrations(evidence, counted):
+            found[probes] = calibration.threshold
+        return found
+
+    def probabilities(self, evidence: Evidence) -> Floats:
+        found = np.full(len(evidence.winner), np.nan)
+        for probes, calibration in self._calibrations(evidence, evidence.counted):
+            if calibration.log_odds:
+                terms = clues(evidence.contender_fused[probes]) * calibration.log_odds
+                found[probes] = chance(terms.cumsum(axis=1)[:, -1])
+        return found
+
+    def start(self, matchers: tuple[str, ...]) -> State:
+        return memory.start(len(matchers), self.entries, self.recent + self.labels)
+
+    def observe(self, evidence: Evidence, state: State) -> None:
+        scores = np.ascontiguousarray(evidence.contender_scores.transpose(1, 0, 2))
+        heights, places = np.empty(scores.shape), self._places(evidence.contender_ids)
+        scores.flags.writeable = False  # as in a ballot, so that one compiled kernel serves both
+        tails = [
+            self._fill_heights(
+                name, scores[n], evidence.top_scores[:, n], evidence.min[:, n], places, heights[n]
+            )
+            for n, name in enumerate(evidence.matchers)
+        ]
+        memory.observe(evidence, Tails(*np.stack(tails, axis=2)), heights, Records(state, self.recent))
+
+    def relabel(self, labels: Labels, state: State) -> None:
+        Records(state, self.recent).relabel(labels.sequence, hubs.short(labels.truth), labels.unenrolled)
+
+    def learn(self, matchers: tuple[str, ...], state: State) -> Self:
+        return self.updated(**memory.learn(matchers, Records(state, self.recent), self.fpir))
+
+    def report(self, matchers: tuple[str, ...], state: State) -> dict[str, Any]:
+        return memory.report(matchers, state)
+
+    @cached_property
+    def _index(self) -> Array:
+        return hubs.index_of(np.array(() if self.hubs is None else self.hubs, np.uint32))
+
+    @cached_property
+    def _discounts(self) -> dict[str, Floats]:
+        """By place: for an unknown entry, for the best of all entries, and then for the hubs."""
+        return {name: np.append([0.0, own.min(initial=0)], own) for name, own in self.discounts.items()}
+
+    def _places(self, keys: Array) -> Array:
+        return hubs.places_of(self._index, hubs.short(keys))
+
+    def _fill_heights(
+        self, name: str, scores: Floats, top: Floats, low: Floats, places: Array, heights: Floats
+    ) -> Tails:
+        curve = self.curves.get(name, _PLAIN)
+        tails = tails_of(top, low, curve.scale, curve.origin)
+        if name in self.discounts:
+            fill_heights(scores, tails, places, self._discounts[name], heights)
+        else:
+            fill_heights(scores, tails, np.zeros_like(places), np.zeros(1), heights)
+        return tails
+
+    def _calibrations(self, evidence: Evidence, counted: Bools) -> Iterator[tuple[Bools, Calibration]]:
+        """Each with the probes that it is for. The first that suits a probe is taken."""
+        if not self.calibrations:
+            return
+        bits = {name: 1 << place for place, name in enumerate(evidence.matchers)}
+        sets = (counted * np.array(list(bits.values()), np.uint64)).sum(axis=1, dtype=np.uint64)
+        present, left = set(np.unique(sets).tolist()), np.ones(len(sets), bool)
+        for own in self.calibrations:
+            if (wanted := sum(bits.get(name, 2**64) for name in own.matchers)) in present:
+                probes = left & (sets == np.uint64(wanted)) & similar(evidence.gallery, own.gallery)
+                left &= ~probes
+                yield probes, own
+
+
+_PLAIN = Curve.model_construct()
