@@ -7,7 +7,7 @@ from typer import Option
 
 from streamfuse.cli.display import console
 from streamfuse.cli.engines import open_engine
-from streamfuse.cli.options import ScoringOptions
+from streamfuse.cli.options import StreamOptions
 
 
 def demo(
@@ -32,7 +32,7 @@ def demo(
         f"These scores are simulated: {', '.join(NAMES)} each search {SIMULATION.gallery} people. "
         f"They are fused {where}. The first run also compiles the kernels, which takes a moment."
     )
-    configuration = ScoringOptions().configuration().for_matchers(NAMES)
+    configuration = StreamOptions().configuration().for_matchers(NAMES)
     with closing(open_engine(configuration.registry, workers, None)) as engine:
         tell(Partition.in_memory(configuration, engine))
     console().print("To try this on your own scores: streamfuse drill FILES...")

@@ -14,7 +14,7 @@ from streamfuse.analysis.faults import Fault
 from streamfuse.analysis.simulate import Simulation
 from streamfuse.cli.display import console
 from streamfuse.cli.engines import open_engine
-from streamfuse.cli.options import ScoringOptions
+from streamfuse.cli.options import StreamOptions
 from streamfuse.cli.serve import show_alerts
 from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access, Address
@@ -36,7 +36,7 @@ KEPT_SECONDS = 600
 def serve_demo(port: int, workers: int) -> None:
     """Until Ctrl-C or SIGTERM. It leaves nothing behind."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    options = ScoringOptions()
+    options = StreamOptions()
     names = [matcher.name for matcher in SIMULATION.matchers]
     access = Access(Address("127.0.0.1", port), Address("127.0.0.1", 0))
     check_access(access)

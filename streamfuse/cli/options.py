@@ -134,12 +134,29 @@ class ScoringOptions(MatcherOptions):
         from streamfuse.runtime.configuration import Configuration
 
         configuration = Configuration.of(*self.layers(), model=self.model, registry=self.registry)
-        if self.expected_rejections is not None and configuration.settings.threshold is None:
+        settings = configuration.settings
+        if self.expected_rejections is not None and settings.threshold is None and settings.fpir is None:
             log.warning("--expected-rejections has no effect: without a threshold, no probe is rejected.")
         return configuration
 
     def plan(self, matchers: Sequence[str]) -> "Plan":
         return self.configuration().for_matchers(matchers).plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions(ScoringOptions):
+    """For the commands that answer a stream."""
+
+    fpir: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="Instead of a threshold: the share of searches without a mate that may match. Needs labels.",
+        ),
+    ] = None
+
+    def layers(self) -> list[dict[str, Any]]:
+        return [*super().layers(), {"fpir": self.fpir}]
 
 
 def _weights(flags: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -11,7 +11,7 @@ from typer import Exit, Option
 from streamfuse.cli.display import console, printable, show_alert, show_json
 from streamfuse.cli.engines import Address, Workers, open_engine
 from streamfuse.cli.inputs import InputOptions
-from streamfuse.cli.options import Json, ScoringOptions
+from streamfuse.cli.options import Json, StreamOptions
 from streamfuse.cli.run_table import show_summary
 from streamfuse.errors import StorageError
 
@@ -26,7 +26,7 @@ COMMIT_SECONDS = 0.25
 def run(
     inputs: InputOptions,
     out: Annotated[Path, Option(metavar="DIR", help="Where results, alerts and the summary go.")],
-    scoring: ScoringOptions,
+    scoring: StreamOptions,
     workers: Workers = 0,
     address: Address = None,
     overwrite: Annotated[

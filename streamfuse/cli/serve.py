@@ -15,7 +15,7 @@ from typer import BadParameter, Option
 
 from streamfuse.cli import display
 from streamfuse.cli.engines import Address, Workers, open_engine
-from streamfuse.cli.options import METHOD, ScoringOptions
+from streamfuse.cli.options import METHOD, StreamOptions
 from streamfuse.errors import SettingsError, StreamfuseError
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def serve(
         str | None, Option(metavar="A,B,C", help="Those whose scores are awaited. A new stream needs them.")
     ] = None,
     network: NetworkOptions,
-    scoring: ScoringOptions,
+    scoring: StreamOptions,
     workers: Workers = 2,
     address: Address = None,
     name: Annotated[

@@ -48,12 +48,11 @@ class Fuser(Method):
         """Each probe's chance that its winner is the mate, or NaN. It must not read the labels."""
         return None
 
-    def for_fpir(self, fpir: float) -> Self:
-        """A copy whose `fpir_thresholds` let this share of the searches without a mate match."""
-        raise ValueError("it keeps no threshold of its own")
-
     def fpir_thresholds(self, evidence: Evidence, counted: Bools) -> Floats:
-        """After `for_fpir`: each probe's lowest fused score that is a match if these count, or NaN."""
+        """Each probe's lowest fused score that is a match if these matchers count, or NaN if not known.
+
+        It is asked of a fuser that has an option called `fpir`, once that is set.
+        """
         return np.full(len(counted), np.nan)
 
     @property
@@ -82,10 +81,10 @@ class AdditiveFuser(Fuser):
 
     @property
     def penalty(self) -> float:
-        """For one that `normalizes`: what a candidate loses if it is on no short list of a matcher that counts.
+        """For one that `normalizes`: what a candidate loses if no matcher that counts has it near the top.
 
-        That list is the row's scores above its `depth`-th best, or the whole of a row no longer than that.
-        With a penalty, terms can go on falling below those lists, and still the fast path seldom looks further.
+        That is above the row's `depth`-th best score, or anywhere in a row no longer than that. With a
+        penalty, terms can go on falling further down, and still the fast path need not look there.
         """
         return 0.0
 

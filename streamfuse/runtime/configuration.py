@@ -23,7 +23,7 @@ Layer = dict[str, Any]
 ModelSource = str | os.PathLike[str] | Mapping[str, Any]
 
 # What a model decides, for the stream and for each matcher. A new model replaces all of it.
-MODEL_KEYS = ("normalizer", "fusion", "cutoff", "threshold")
+MODEL_KEYS = ("normalizer", "fusion", "cutoff", "threshold", "fpir")
 MODEL_MATCHER_KEYS = ("normalizer", "direction", "weight", "threshold_without")
 
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from streamfuse.arrays import Bools, Floats, Ints, Refs, frozen
+from streamfuse.arrays import Bools, Floats, Ints, Keys, Refs, frozen
 from streamfuse.plugin import AdditiveFuser, Ballot, Rows
 from streamfuse.plugin.method import fault
 from streamfuse.plugin.rows import best_first
@@ -65,7 +65,7 @@ class Comparisons:
             frozen(answered),
             frozen(self._weights[:, None, None] * answered),
             self.rows,
-            _keys=partial(self.block.columns.pool.keys.take, self.refs),
+            _keys=partial(_keys, self.block, self.refs),
             _ranks=partial(_ranks, plan, self.raw, listed, self.whole),
             _log_survival=partial(_log_survival, plan, self.raw, listed, self.rows),
         )
@@ -98,7 +98,7 @@ class Comparisons:
         known = np.asarray(listed.any(axis=0))
         add_terms(self.terms, self._weights, self.counted, known, fused)
         if self.candidates.penalty:
-            penalize(self.candidates, self.counted, np.empty(fused.shape[1], bool), fused)
+            penalize(self.candidates, self.counted, np.empty(self.refs.shape[1], np.bool_), fused)
         return calls.checked(self.plan.fuser, fused, known, (-np.inf, np.inf))
 
     def fused_with(self, counted: Bools) -> Floats:
@@ -199,6 +199,10 @@ def all_comparisons(batch: pa.RecordBatch, plan: Plan) -> Iterator[Comparisons]:
     for block in read_blocks(open_columns(batch, plan), depth=1) if len(batch) else ():
         nobody = np.zeros((len(plan.matchers), block.size), bool)
         yield from whole_comparisons(plan, block, np.arange(block.size), nobody)
+
+
+def _keys(block: Block, refs: Refs) -> Keys:
+    return block.columns.pool.keys.take(refs)
 
 
 def _take(top: Floats, probes: Ints | slice, depth: int | None) -> Floats:

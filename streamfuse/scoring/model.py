@@ -101,6 +101,8 @@ def load_settings(model: Path | Layer | None, *layers: Layer, registry: Registry
 
 
 def _first_change(fitted: Plan, wanted: Plan) -> str | None:
+    if wanted.fpir not in (None, fitted.fpir):
+        return "fpir"
     if not _agrees(fitted.fuser, wanted.fuser):
         return f"fuser ({fitted.fuser.name})"
     if fitted.cutoff != wanted.cutoff:

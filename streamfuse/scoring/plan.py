@@ -57,7 +57,6 @@ class Plan:
     fuser: Fuser
     top: int
     threshold: float | None
-    fpir: float | None
     cutoff: float | None
     quarantine: bool
     by: str | None
@@ -92,6 +91,11 @@ class Plan:
             (m.normalizer.depth for m in self.matchers),
         )
         return tuple(None if depth is None else max(depth, least) for depth in own)
+
+    @property
+    def fpir(self) -> float | None:
+        """The share of searches without a mate that the fuser's own thresholds let match."""
+        return getattr(self.fuser, "fpir", None) if self.threshold is None else None
 
     @property
     def decides(self) -> bool:
@@ -138,7 +142,6 @@ class Plan:
             "fusion": describe(self.fuser),
             "top": self.top,
             "threshold": self.threshold,
-            "fpir": self.fpir,
             "cutoff": self.cutoff,
             "quarantine": self.quarantine,
             "by": self.by,
@@ -191,7 +194,6 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
         fuser=fuser,
         top=settings.top,
         threshold=settings.threshold,
-        fpir=settings.fpir,
         cutoff=settings.cutoff,
         quarantine=settings.quarantine,
         by=settings.by,
@@ -206,6 +208,11 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
         raise SettingsError(f"by = {plan.by!r} must name a column of context, such as a site or a camera.")
     for matcher in plan.matchers:
         _check_pairing(matcher, plan.fuser)
+    if plan.learners and plan.threshold is not None:
+        raise SettingsError(
+            f"The fuser {fuser.name!r} learns, so its scores have no fixed scale for a threshold. Give an "
+            "fpir instead, or choose a fixed fuser, such as 'sum'."
+        )
     if fuser.normalizes and plan.cutoff is not None:
         raise SettingsError(
             f"The fuser {fuser.name!r} takes no cutoff. Leave it out, or choose another fuser."
@@ -256,14 +263,15 @@ def _for_fpir(fuser: Fuser, settings: Settings) -> Fuser:
         return fuser
     if settings.threshold is not None:
         raise SettingsError("Give a threshold or an fpir, not both: fpir keeps a threshold of its own.")
-    try:
-        return fuser.for_fpir(settings.fpir)
-    except ValueError as error:
-        reason = explain_invalid(error, ()) if isinstance(error, ValidationError) else f"{error}."
+    if "fpir" not in type(fuser).model_fields:
         raise SettingsError(
-            f"The fuser {fuser.name!r} cannot keep to an fpir: {reason} For fixed methods, "
-            "`streamfuse fit --fpir` finds a threshold."
-        ) from error
+            f"fpir needs a fuser that keeps its own threshold, such as 'adaptive', not {fuser.name!r}. For "
+            "fixed methods, `streamfuse fit --fpir` finds one."
+        )
+    try:
+        return fuser.updated(fpir=settings.fpir)
+    except ValidationError as error:
+        raise SettingsError(f"In the fuser {fuser.name!r}, {explain_invalid(error, {})}") from error
 
 
 def _matcher_plan(name: str, settings: Settings, registry: Registry) -> MatcherPlan:

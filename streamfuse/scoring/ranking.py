@@ -6,7 +6,7 @@ the imaginary candidate, so a list whose last entry does is exact, and so is a w
 Other probes are fused in full.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,16 +57,16 @@ def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
                 found, exact = _ranked(_pruned_comparisons(plan, block, unsure, quarantined, depth, earliest))
                 tries.append((unsure, found))
                 unsure = unsure[~exact]
-    if len(unsure):
+    if len(unsure) or not tries:
         whole = whole_comparisons(plan, block, unsure, quarantined)
         tries += [(comparisons.probes, _ranked(comparisons)[0]) for comparisons in whole]
     if len(tries) == 1:
         return tries[0][1]
-    ranking = Ranking(*(np.empty((block.size, *part.shape[1:]), part.dtype) for part in tries[0][1]))
+    parts: list[Any] = [np.empty((block.size, *part.shape[1:]), part.dtype) for part in tries[0][1]]
     for probes, found in tries:
-        for part, own in zip(ranking, found, strict=True):
+        for part, own in zip(parts, found, strict=True):
             part[probes] = own
-    return ranking
+    return Ranking(*parts)
 
 
 def _pruned_comparisons(

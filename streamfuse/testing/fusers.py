@@ -47,7 +47,7 @@ class _Poll:
             return np.where(listed, np.log1p(-np.minimum(scores, np.nextafter(1.0, 0.0))), 0.0)
 
         def keys() -> Keys:
-            return listed.any(axis=0).astype(np.uint64) << np.uint64(63)
+            return np.where(listed.any(axis=0), np.uint64(2**63), np.uint64(0))
 
         rows = [Rows.of(own, self.fuser.depth) for own in (self.raw if self.whole is None else self.whole)]
         scores = self.raw.copy() if self.fuser.normalizes else scores

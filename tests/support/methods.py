@@ -20,7 +20,7 @@ NORMALIZERS = [
     "tscore:cohort=1,2,3,g4,g5",
 ]
 FUSERS = [
-    *registry().entries(Fuser),
+    *(name for name, entry in registry().entries(Fuser).items() if not entry.method.normalizes),
     *(f"{name}:delta=0.5" for name in ("sum", "vote", "and", "or")),
     "quadratic:linear=false",
     "fratio:signed=true",

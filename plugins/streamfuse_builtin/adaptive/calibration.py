@@ -194,7 +194,7 @@ def _best(terms: Floats, ids: Array, rows: Array, counted: Bools) -> tuple[Float
         for matcher in range(len(counted)):
             for cell in range(len(fused) if counted[matcher] else 0):
                 fused[cell] += terms[matcher, row, cell]
-        first = second = third = -np.inf
+        first = second = third = np.float64(-np.inf)
         for cell, score in enumerate(fused):
             winners[place] = ids[row, cell] if score > first else winners[place]
             first, second, third = (

@@ -44,7 +44,7 @@ class Adaptive(AdditiveFuser, Learner):
     entries: int = Field(16_384, ge=8, le=2**22, description="gallery entries whose attraction is tracked")
     recent: int = Field(4096, ge=256, le=2**20, description="latest probes that a late label can still teach")
     labels: int = Field(3072, ge=256, le=2**20, description="labelled probes that are kept")
-    fpir: float | None = Field(None, gt=0, lt=1, description="taken from the setting of that name")
+    fpir: float | None = Field(None, gt=0, lt=1, description="the same as the setting of that name")
 
     curves: dict[str, Curve] = Field({}, description="learned: each matcher's usual tail, and its slopes")
     hubs: Array | None = Field(None, description="learned: hashes of the entries that have discounts")
@@ -80,9 +80,6 @@ class Adaptive(AdditiveFuser, Learner):
             apply_curve(own, tails.knot, np.array(self.curves.get(name, _PLAIN).slopes))
             own[rows.count[:, 0] == 0] = 0.0
         return terms
-
-    def for_fpir(self, fpir: float) -> Self:
-        return self.updated(fpir=fpir)
 
     def fpir_thresholds(self, evidence: Evidence, counted: Bools) -> Floats:
         found = np.full(len(counted), np.nan)

@@ -5,6 +5,8 @@ the log of what it has collected over what an average entry would have. In an ex
 the height by which its scores run high.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streamfuse.plugin import Array, Bools, Evidence, Floats, State
@@ -17,6 +19,7 @@ NEGLIGIBLE = 0.03
 # Figures fade over this many probes for each entry in the table, or the least, whichever is more.
 MEMORY_PER_ENTRY, LEAST_MEMORY = 10, 2000
 
+BY_ENTRY = ("entries", "wins", "exposure", "attraction")
 AXES = {
     "attraction": (None, "matcher"),
     "overlap": ("matcher", "matcher"),
@@ -52,8 +55,7 @@ def observe(evidence: Evidence, own_scales: Floats, state: State) -> Floats:
         evidence.counted,
         np.where(evidence.dense, TAIL / np.maximum(evidence.count, 1), 0.0),
         short(evidence.winner),
-        *(state[field] for field in ("entries", "wins", "exposure", "attraction", "overlap", "together")),
-        state["unsettled"],
+        *(state[field] for field in (*BY_ENTRY, "overlap", "together", "unsettled")),
     )
 
 
@@ -89,7 +91,7 @@ def learn(state: State, live: Bools) -> tuple[Array, Array]:
         state[field] *= np.exp(-probes / LEAST_MEMORY)
     state["settled"], state["unsettled"][:] = float((state["settled"] + weight) * fading), 0
     gone = known[collected.sum(axis=1) + state["wins"][known] < NEGLIGIBLE]
-    for field in ("entries", "wins", "exposure", "attraction"):
+    for field in BY_ENTRY:
         state[field][gone] = 0
     return learned
 
@@ -141,8 +143,9 @@ def _collect(
 ) -> Floats:
     matchers, buckets = counted.shape[1], np.uint64(len(entries) // WAYS)
 
-    def place_of(entry: int) -> int:
-        first, found = np.int64((np.uint64(entry) * buckets) >> np.uint64(32)) * WAYS, -1
+    def place_of(entry: int) -> Any:
+        first: Any = np.int64((np.uint64(entry) * buckets) >> np.uint64(32)) * WAYS
+        found = -1
         for way in range(WAYS):
             found = first + way if entries[first + way] == entry else found
         if found < 0:

@@ -94,8 +94,8 @@ def learn(matchers: tuple[str, ...], kept: Records, fpir: float | None) -> dict[
         slopes[live] = _slopes(state, latest[-LATEST:], labelled[-LATEST_LABELS:], live).round(4)
     if names and len(labelled) >= min(LEAST_LABELS, least_searches(fpir or 1e-9)):
         needed = max(2 * LATEST_LABELS, least_searches(fpir)) if fpir else LATEST_LABELS
-        fused = (Fused(Searches.of(state, rows[-needed:], live), slopes[live]) for rows in (labelled, latest))
-        calibrations = list(calibrate(names, *fused, fpir))
+        known, seen = (Searches.of(state, rows[-needed:], live) for rows in (labelled, latest))
+        calibrations = list(calibrate(names, Fused(known, slopes[live]), Fused(seen, slopes[live]), fpir))
     state["new"][:] = False
     state["weights"] = np.where(live, slopes @ _typical(), np.nan)
     entries, discounts = hubs.learn(state, live)
@@ -138,7 +138,7 @@ def _slopes(state: State, latest: Array, labelled: Array, live: Bools) -> Floats
 def _typical() -> Floats:
     """How much each piece rises over the heights where answers are decided."""
     ends = pieces(np.array([[[-2.0, 2 * CLEAR]]]), np.zeros((1, 1)), np.ones((1, 1), bool))[0, :, 0]
-    return np.asarray(ends[1] - ends[0])
+    return np.asarray(ends[1] - ends[0], float)
 
 
 def _credit_labels(state: State, rows: Array) -> None:

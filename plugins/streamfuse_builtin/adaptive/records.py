@@ -116,9 +116,9 @@ class Searches:
             return np.ascontiguousarray(state[field][rows][:, matchers], kind)
 
         return cls(
-            *(state[field][rows] for field in ("ids", "truth", "gallery")),
-            own("usable", bool),
-            *(own(field, float) for field in ("knot", "second", "heights")),
+            **{field: state[field][rows] for field in ("ids", "truth", "gallery")},
+            **{field: own(field, float) for field in ("knot", "second", "heights")},
+            usable=own("usable", bool),
         )
 
     @property
@@ -131,8 +131,8 @@ class Searches:
         A tail that loses one reaches a place further down, and its scale no longer includes that one or, if
         that was the best, the second best.
         """
-        height = (
-            self.heights[np.arange(len(removed)), :, removed.argmax(axis=1)] * removed.any(axis=1)[:, None]
+        height = self.heights[np.arange(len(removed)), :, removed.argmax(axis=1)] * removed.sum(
+            axis=1, keepdims=True
         )
         shift = (height > 0) / 20
         shrunk = np.maximum(1 + (shift - np.clip(height, 0, np.maximum(self.second, 0)) / 18) / 2, 1 / 3)

@@ -19,11 +19,7 @@ def row(new: NewPlan, time: float) -> tuple[Any, ...]:
         "quarantined": [
             {"segment": segment, "matchers": sorted(out)} for segment, out in plan.out.items() if out
         ],
-        # Arrays can hold a figure for each gallery entry, which is too much to keep for every step.
-        "learned": {
-            key: {name: value for name, value in method if not isinstance(value, np.ndarray)}
-            for key, method in plan.learned.items()
-        },
+        "learned": {key: _without_arrays(method.model_dump()) for key, method in plan.learned.items()},
     }
     settings = None if new.cause == "monitor" else json.dumps(plan.with_learned(plan.learners).describe())
     return plan.version, new.first, time, json.dumps(record, default=str), settings
@@ -49,6 +45,12 @@ def changes(database: Database) -> list[dict[str, Any]]:
         "SELECT version, first, time, record FROM plans WHERE settings IS NOT NULL ORDER BY version"
     )
     return [_shown(*found) for found in rows]
+
+
+def _without_arrays(table: dict[str, Any]) -> dict[str, Any]:
+    """They can hold a figure for each gallery entry, which is too much to keep for every step."""
+    kept = {key: value for key, value in table.items() if not isinstance(value, np.ndarray)}
+    return {key: _without_arrays(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _shown(version: int, first: int, time: float, record: str) -> dict[str, Any]:

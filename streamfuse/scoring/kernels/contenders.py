@@ -1,7 +1,5 @@
 """Picks the few candidates of each probe that a learner gets to see."""
 
-import numpy as np
-
 from streamfuse.arrays import Bools, Floats, Keys, Refs
 from streamfuse.scoring.kernels.compiled import kernel
 from streamfuse.scoring.kernels.ids import NO_REF
@@ -15,7 +13,7 @@ def pick_contenders(
     for probe in range(len(ids)):
         found, own, taken = ids[probe], keys[probe], 0
         for place in range(best.shape[1] + leaders[probe].size):
-            cell = np.int64(NO_REF)
+            cell = int(NO_REF)
             if place < best.shape[1]:
                 cell = best[probe, place]
             else:
