@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamfuse.arrays import AnyArray
 from streamfuse.batch.gallery import NAMED, gallery_metadata, named_field
-from streamfuse.batch.ids import id_array, id_text, is_missing
+from streamfuse.batch.ids import id_array, id_text, is_missing, label_array
 from streamfuse.batch.schema import POSITIONS_KEY, PROBE_FIELDS, is_dense, is_shortlist
 from streamfuse.errors import InputError
 
@@ -42,7 +42,7 @@ def make_batch(
     """
     columns = {"probe_id": id_array(probe_ids)}
     if truth is not None:
-        columns["truth"] = id_array(map(_one_label, truth))
+        columns["truth"] = label_array(truth)
     if enrolled is not None:
         columns["enrolled"] = pa.array(map(_flag, enrolled), pa.bool_())
     if time is not None:
@@ -124,15 +124,6 @@ def _times(values: Any) -> pa.Array:
     if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) or column.type == pa.null()):
         raise InputError(f"time takes datetimes, not {column.type}.")
     return pc.cast(column, options=pc.CastOptions(PROBE_FIELDS.field("time").type, allow_time_truncate=True))
-
-
-def _one_label(label: Any) -> Any:
-    if isinstance(label, Sized) and not isinstance(label, str | bytes):
-        raise InputError(
-            f"A label is the id of one mate, not {label!r:.60}. Give several mates for a probe as "
-            "judgements, to `evaluate` or `fit`."
-        )
-    return label
 
 
 def _flag(value: Any) -> bool | None:

@@ -1,6 +1,6 @@
 """Ids as people and data frames hold them, turned into text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,10 @@ def id_array(ids: Iterable[Any]) -> pa.Array:
     return pa.array(map(id_text, ids), pa.string())
 
 
+def label_array(labels: Iterable[Any]) -> pa.Array:
+    return id_array(map(_one_label, labels))
+
+
 def is_missing(value: Any) -> bool:
     """By pandas' own definition, though pandas may not be installed."""
     if isinstance(value, float | np.floating):
@@ -46,3 +50,12 @@ def plain_spelling(ids: pa.Array) -> pa.Array:
     """Without what typists and spreadsheets change: case, width, outer spaces, leading zeros and a .0."""
     text = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")))
     return pc.replace_substring_regex(text, r"^0*(\d+)(?:\.0+)?$", r"\1")
+
+
+def _one_label(label: Any) -> Any:
+    if isinstance(label, Sized) and not isinstance(label, str | bytes):
+        raise InputError(
+            f"A label is the id of one mate, not {label!r:.60}. Give several mates for a probe as "
+            "judgements, to `evaluate` or `fit`."
+        )
+    return label

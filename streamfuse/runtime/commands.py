@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamfuse.batch.ids import id_array
+from streamfuse.batch.ids import id_array, label_array
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
@@ -76,7 +76,7 @@ def _labels(labels: Mapping[Any, Truth]) -> dict[str, Label]:
     flags = [isinstance(value, bool | np.bool_) for value in values]
     if any(flag and value for flag, value in zip(flags, values, strict=True)):
         raise InputError("A label is the mate's id, False for a probe that is not enrolled, or None.")
-    mates = id_array([None if flag else value for flag, value in zip(flags, values, strict=True)])
+    mates = label_array([None if flag else value for flag, value in zip(flags, values, strict=True)])
     return {
         probe_id: Label(mate or None, False if flag else None)
         for probe_id, mate, flag in zip(id_array(probes).to_pylist(), mates.to_pylist(), flags, strict=True)

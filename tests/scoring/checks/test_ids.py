@@ -206,6 +206,10 @@ def test_labels_from_data_frames(truth):
 def test_a_label_that_is_no_id_is_refused(label, message):
     with pytest.raises(InputError, match=message):
         make_batch("p", {"m": np.eye(1)}, truth=[label])
+    scorer = Scorer()
+    scorer.score(make_batch("p", {"m": np.eye(1)}))
+    with pytest.raises(InputError, match=message):
+        scorer.label({"p": label})
 
 
 def named(entries, gallery):
