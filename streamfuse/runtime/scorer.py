@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import chain, count
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from streamfuse.batch.validate import find_matchers
 from streamfuse.connectors.memory import Gallery, Runs, to_batch
+from streamfuse.connectors.memory.single import single_batch
 from streamfuse.errors import InputError
 from streamfuse.formatting import printable
 from streamfuse.plugin import Alert
@@ -22,6 +24,7 @@ from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.configuration import ModelSource
 from streamfuse.runtime.engine import Engine, LocalEngine
 from streamfuse.runtime.partition import Partition
+from streamfuse.scoring.answer import Answer
 
 log = logging.getLogger("streamfuse.alerts")
 
@@ -72,6 +75,24 @@ class Scorer:
         """One row of results per probe. It takes scores and labels in every form that `evaluate` does."""
         (results,) = self._score([to_batch(batch, truth, probe_ids, gallery, self._numbers)])
         return results
+
+    def score_one(
+        self,
+        scores: Mapping[str, Any],
+        truth: Any = None,
+        *,
+        probe_id: Any = None,
+        gallery: Gallery = None,
+        time: datetime | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Answer:
+        """The answer to one probe. Each matcher has `{candidate: score}`, or a row of scores for `gallery`.
+
+        >>> Scorer().score_one({"face": {"ann": 0.9, "bo": 0.2}, "finger": {"ann": 40}}).candidates[0]
+        'ann'
+        """
+        probe_id = next(self._numbers) if probe_id is None else probe_id
+        return Answer.of(self.score(single_batch(scores, truth, probe_id, gallery, time, context)))
 
     def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. On Ray, later batches are scored meanwhile."""

@@ -201,3 +201,10 @@ def test_small_requests_reach_parquet_in_time_and_in_few_files(start):
         post(server, row(number))
     wait_until(lambda: len(pq.read_table(server.out / "results")) == 30)
     assert len(list((server.out / "results").glob("part-*"))) <= (time.monotonic() - began) / 0.5
+
+
+def test_one_probe_gets_the_answer_of_the_library(start, protocol):
+    scores = {"face": {"ann": 0.9, "bo": 0.2}, "iris": {"bo": 4.0, "cy": 1.0}}
+    with start().client(protocol) as client:
+        assert client.score_one(scores, probe_id="p") == Scorer().score_one(scores, probe_id="p")
+        assert [client.score_one(scores).sequence for _ in range(2)] == [1, 2]

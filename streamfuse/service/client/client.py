@@ -7,14 +7,18 @@ import random
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import pyarrow as pa
 
 from streamfuse.connectors.memory import Gallery, Runs, to_batch
+from streamfuse.connectors.memory.single import single_batch
 from streamfuse.errors import SettingsError
+from streamfuse.scoring.answer import Answer
 from streamfuse.service.access import checked_token, read_token
 from streamfuse.service.client.over_flight import OverFlight
 from streamfuse.service.client.over_http import OverHttp
@@ -65,6 +69,20 @@ class Client:
         """One row of results per probe, once they are committed. The batch may lack some matchers."""
         (results,) = self.score_all([to_batch(batch, truth, probe_ids, gallery)])
         return results
+
+    def score_one(
+        self,
+        scores: Mapping[str, Any],
+        truth: Any = None,
+        *,
+        probe_id: Any = None,
+        gallery: Gallery = None,
+        time: datetime | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Answer:
+        """The answer to one probe, as from a `Scorer`. Without a `probe_id`, it gets a random one."""
+        probe_id = uuid4().hex if probe_id is None else probe_id
+        return Answer.of(self.score(single_batch(scores, truth, probe_id, gallery, time, context)))
 
     def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. Flight takes up to 64 batches ahead of their results."""

@@ -1,0 +1,54 @@
+"""One probe, as a request handler holds it, as an input batch."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamfuse.batch.build import make_batch
+from streamfuse.connectors.memory.runs import Gallery
+from streamfuse.connectors.memory.source import to_batch
+from streamfuse.errors import InputError
+
+
+def single_batch(
+    scores: Mapping[str, Any],
+    truth: Any,
+    probe_id: Any,
+    gallery: Gallery,
+    time: Any,
+    context: Mapping[str, Any] | None,
+) -> pa.RecordBatch:
+    if not (isinstance(scores, Mapping) and scores):
+        raise InputError(f"Expected {{matcher: {{candidate: score}}}} for one probe. Got: {scores!r:.60}.")
+    runs = {name: _run(name, own) for name, own in scores.items()}
+    batch = to_batch(runs, None if truth is None else [truth], [probe_id], gallery)
+    if time is None and not context:
+        return batch
+    for name in context or ():
+        if name in scores:
+            raise InputError(f"A context column cannot be called {name!r}.")
+    columns = {name: [value] for name, value in (context or {}).items()}
+    more = make_batch([probe_id], {}, time=None if time is None else [time], context=columns)
+    for place in range(1, more.num_columns):
+        batch = batch.append_column(more.field(place), more[place])
+    return batch
+
+
+def _run(name: str, scores: Any) -> Any:
+    """One matcher's scores as those of a batch of one."""
+    if scores is None or isinstance(scores, Mapping):
+        return [scores]
+    if isinstance(scores, tuple) and len(scores) == 2 and all(hasattr(own, "ndim") for own in scores):
+        return tuple(map(np.atleast_2d, scores))
+    if isinstance(scores, list | tuple) and not (scores and isinstance(scores[0], Real)):
+        return [scores]
+    row = np.asanyarray(scores)
+    if row.ndim not in (1, 2) or row.size != row.shape[-1] or hasattr(scores, "iloc"):
+        raise InputError(
+            f"Matcher {name!r} takes {{candidate: score}}, (candidate, score) pairs, or an array with one "
+            f"score for each entry of the gallery. Got: {scores!r:.60}."
+        )
+    return row.reshape(1, -1)
