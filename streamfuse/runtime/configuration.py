@@ -17,13 +17,13 @@ from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.model import load_settings, read_model
 from streamfuse.scoring.plan import Plan, check_fitted, check_settings, make_plan
-from streamfuse.scoring.settings import Settings, is_table, make_settings, merge_layers
+from streamfuse.scoring.settings import FIXED_FUSER, Settings, is_table, make_settings, merge_layers
 
 Layer = dict[str, Any]
 ModelSource = str | os.PathLike[str] | Mapping[str, Any]
 
 # What a model decides, for the stream and for each matcher. A new model replaces all of it.
-MODEL_KEYS = ("normalizer", "fusion", "cutoff", "threshold", "fpir")
+MODEL_KEYS = ("normalizer", "fusion", "cutoff", "threshold", "thresholds", "fpir")
 MODEL_MATCHER_KEYS = ("normalizer", "direction", "weight", "threshold_without")
 
 
@@ -74,13 +74,20 @@ class Configuration:
         """Null puts a setting back to its default. A matcher is never forgotten: null retires it."""
         if not isinstance(patch, Mapping):
             raise SettingsError("A change of settings is an object with the keys of the TOML file.")
-        layer, patch = self.layer, dict(patch)
+        layer, patch, named = self.layer, dict(patch), set(patch)
         if "matchers" in patch:
             patch["matchers"] = self._matcher_changes(patch["matchers"])
         if model := patch.get("model"):
             del patch["model"]
             layer = {**_without(layer, MODEL_KEYS, MODEL_MATCHER_KEYS), "model": _read(model)}
-        return replace(self, layer=apply_patch(layer, patch))._checked()
+        new = replace(self, layer=apply_patch(layer, patch))
+        # To withdraw a threshold or a weight is not to ask for another fuser.
+        if (
+            self.settings.fuser == FIXED_FUSER != new.settings.fuser
+            and not {"fusion", "fpir", "model"} & named
+        ):
+            new = replace(new, layer={**new.layer, "fusion": FIXED_FUSER})
+        return new._checked()
 
     def changed(self, patch: Mapping[str, Any]) -> "Configuration":
         """Patched, and checked in full for a stream that is running with these settings."""
@@ -88,6 +95,8 @@ class Configuration:
         before, after = scale_of(self.plan), scale_of(new.plan)
         if before == after or new.plan.threshold is None or patch.get("model"):
             return new
+        if self.layer.get("model") and self.plan.set_thresholds and new.plan.decision == self.plan.decision:
+            return new  # a model's methods cannot change, and its thresholds follow the matchers that count
         if patch.get("threshold") is None:
             what = next(key for key in after if before.get(key) != after[key])
             raise SettingsError(
@@ -95,7 +104,9 @@ class Configuration:
                 f"{new.plan.threshold:g} means something else. Give a threshold with this change, or a model."
             )
         # Any that were raised for an absent matcher are on the old scale too.
-        return replace(self, layer=_without(self.layer, (), ("threshold_without",))).patched(patch)
+        return replace(self, layer=_without(self.layer, ("thresholds",), ("threshold_without",))).patched(
+            patch
+        )
 
     def stored(self) -> Layer:
         """The layer as JSON."""
@@ -107,6 +118,8 @@ class Configuration:
         """Every setting in force, as JSON in the shape of the TOML file."""
         shown: Layer = _described(dict(self.settings))
         shown.pop("fitted_for", None)
+        shown["fusion"] = _described(self.settings.fuser)
+        shown["thresholds"] = [own.model_dump(mode="json") for own in self.settings.thresholds]
         draft = check_settings(self.settings, self.registry)
         shown["matchers"] = {name: _described(dict(own)) for name, own in self.settings.matchers.items()}
         rules = {rule.name: rule.model_dump(mode="json") for rule in draft.rules}

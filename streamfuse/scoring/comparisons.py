@@ -90,20 +90,20 @@ class Comparisons:
     @cached_property
     def fused(self) -> Floats:
         """Probes x candidates; NaN where no matcher that counts lists the candidate."""
-        if self.terms is None:
-            return self._fuse(self.ballot)
-        listed, fused = self.full_ballot.listed, np.empty(self.refs.shape)
-        if (self.counted != self.answered).any():
-            listed = listed & self.counted.T[..., None]
-        known = np.asarray(listed.any(axis=0))
-        add_terms(self.terms, self._weights, self.counted, known, fused)
-        if self.candidates.penalty:
-            penalize(self.candidates, self.counted, np.empty(self.refs.shape[1], np.bool_), fused)
-        return calls.checked(self.plan.fuser, fused, known, (-np.inf, np.inf))
+        return self.fused_with(self.counted)
 
     def fused_with(self, counted: Bools) -> Floats:
         """The same if these matchers counted instead."""
-        return self._fuse(self._ballot_of(counted))
+        if self.terms is None:
+            return self._fuse(self._ballot_of(counted))
+        listed, fused = self.full_ballot.listed, np.empty(self.refs.shape)
+        if (counted != self.answered).any():
+            listed = listed & counted.T[..., None]
+        known = np.asarray(listed.any(axis=0))
+        add_terms(self.terms, self._weights, counted, known, fused)
+        if self.candidates.penalty:
+            penalize(self.candidates, counted, np.empty(self.refs.shape[1], np.bool_), fused)
+        return calls.checked(self.plan.fuser, fused, known, (-np.inf, np.inf))
 
     @cached_property
     def candidates(self) -> Candidates:

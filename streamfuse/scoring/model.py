@@ -1,6 +1,7 @@
 """A model: the settings that decide a fused score, with what was learned, as versioned JSON."""
 
 import json
+import os
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -22,6 +23,35 @@ OF_A_STREAM = ("mode", "quarantined")
 Layer = Mapping[str, Any]
 
 
+class Model(dict[str, Any]):
+    """The contents of a model file. `fuse`, `evaluate` and `Scorer` take it, or its file, as `model=`."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The lowest fused score that is a match, where all matchers count."""
+        threshold: float | None = self["settings"]["threshold"]
+        return threshold
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_model(Path(path), self)
+
+    def __repr__(self) -> str:
+        settings = self["settings"]
+        facts = {
+            "fusion": settings["fusion"]["name"],
+            "matchers": list(settings["matchers"]),
+            "threshold": self.threshold,
+        }
+        return f"Model({', '.join(f'{key}={value!r}' for key, value in facts.items())})"
+
+
+def frozen_model(plan: Plan, probes: int) -> Model:
+    """A stream's plan, with all that it has learned. As a model it learns no more."""
+    return Model(
+        describe_model(plan, {"probes": probes, "input": None, "threshold": None, "plan": plan.version})
+    )
+
+
 def describe_model(plan: Plan, training: Layer) -> dict[str, Any]:
     described = plan.describe()
     described["matchers"] = {
@@ -33,7 +63,9 @@ def describe_model(plan: Plan, training: Layer) -> dict[str, Any]:
         "version": VERSION,
         "written_by": f"streamfuse {version('streamfuse')}",
         "training": training,
-        "settings": {key: described[key] for key in ("threshold", "cutoff", "fusion", "matchers")},
+        "settings": {
+            key: described[key] for key in ("threshold", "thresholds", "cutoff", "fusion", "matchers")
+        },
     }
 
 
@@ -75,19 +107,21 @@ def load_settings(model: Path | Layer | None, *layers: Layer, registry: Registry
     subject = f"The model {model}" if isinstance(model, Path) else "The model"
     names = list(stored["matchers"])
     if "threshold" in given:  # the user's own replaces all that were learned
+        stored.pop("thresholds", None)
         for own in stored["matchers"].values():
             own.pop("threshold_without", None)
     # A setting for all matchers replaces what the model has for each.
     general = {key: given[key] for key in ("normalizer", "missing") if key in given}
     wanted = make_settings(stored, {"matchers": dict.fromkeys(names, general)}, given)
     try:
-        fitted = make_plan(make_settings(stored), names, registry)
+        fitted = make_plan(
+            FittedSettings(**dict(make_settings(stored)), fitted_for=tuple(names)), names, registry
+        )
     except SettingsError as error:
         raise SettingsError(f"{subject} cannot be used. {error}") from error
     counting = {name: wanted.matchers[name].model_copy(update={"mode": "active"}) for name in names}
-    if change := _first_change(
-        fitted, draft_plan(wanted.model_copy(update={"matchers": counting}), names, registry)
-    ):
+    asked = FittedSettings(**{**dict(wanted), "matchers": counting, "fitted_for": names})
+    if change := _first_change(fitted, draft_plan(asked, names, registry)):
         raise SettingsError(
             f"{subject} was fitted with another {change}, and what it learned would no longer hold. "
             "Leave that setting out, or run `streamfuse fit` again with it."

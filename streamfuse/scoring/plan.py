@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,8 @@ class Plan:
     ids: str | None
     exclude_self: bool
     rules: tuple[AlertRule, ...]
+    # From `fit`, for each smaller set of matchers that may count. If any has one, the others have none.
+    set_thresholds: Mapping[frozenset[str], float] = field(default_factory=dict)
     version: int = 0
     out: Quarantine = field(default_factory=lambda: {None: frozenset()})
     # Each learner as the settings gave it, by the key of its state. What it has learned is `fuser`.
@@ -108,7 +111,7 @@ class Plan:
         raised = {
             own.name: own.threshold_without for own in self.matchers if own.threshold_without is not None
         }
-        return self.threshold, self.fpir, raised
+        return self.threshold, self.fpir, raised, self.set_thresholds
 
     def quarantined(self, segments: Sequence[str | None], segment: Ints) -> Bools:
         """Probes x matchers, given each probe's place in `segments`."""
@@ -128,9 +131,16 @@ class Plan:
         return replace(self, fuser=learned.get("fusion", self.fuser))
 
     def thresholds(self, counted: Bools) -> Floats | float:
-        """The lowest fused score that is a match, for each row of probes x matchers."""
+        """The lowest fused score that is a match, for each row of probes x matchers; NaN if unknown."""
         if self.threshold is None:
             return -np.inf
+        if self.set_thresholds:
+            bits = np.uint64(1) << np.arange(len(self.names), dtype=np.uint64)
+            _, firsts, kinds = np.unique(counted @ bits, return_index=True, return_inverse=True)
+            everyone = frozenset[str]().union(*self.set_thresholds)
+            known = {**self.set_thresholds, everyone: self.threshold, frozenset(): np.inf}
+            sets = (frozenset(compress(self.names, own)) for own in counted[firsts])
+            return np.array([known.get(own, np.nan) for own in sets])[kinds]
         raised = [
             -np.inf if own.threshold_without is None else own.threshold_without for own in self.matchers
         ]
@@ -142,6 +152,9 @@ class Plan:
             "fusion": describe(self.fuser),
             "top": self.top,
             "threshold": self.threshold,
+            "thresholds": [
+                {"matchers": sorted(own), "threshold": level} for own, level in self.set_thresholds.items()
+            ],
             "cutoff": self.cutoff,
             "quarantine": self.quarantine,
             "by": self.by,
@@ -169,6 +182,8 @@ def make_plan(settings: Settings, matchers: Sequence[str], registry: Registry) -
     check_fitted(plan)
     if plan.threshold is None and any(own.threshold_without is not None for own in plan.matchers):
         raise SettingsError("threshold_without raises the threshold, but there is none. Set a threshold too.")
+    if plan.threshold is None and plan.set_thresholds:
+        raise SettingsError("thresholds go with a threshold, as `streamfuse fit` writes them. Set one too.")
     known = plan.fuser.fitted_for
     for name in plan.active:
         if known is not None and name not in known:
@@ -194,6 +209,7 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
         fuser=fuser,
         top=settings.top,
         threshold=settings.threshold,
+        set_thresholds={frozenset(own.matchers): own.threshold for own in settings.thresholds},
         cutoff=settings.cutoff,
         quarantine=settings.quarantine,
         by=settings.by,
@@ -245,17 +261,17 @@ def require_fitted(method: Normalizer | Fuser) -> None:
 
 
 def _fuser(settings: Settings, registry: Registry) -> Fuser:
-    if isinstance(settings.fusion, list | tuple):
+    if isinstance(settings.fuser, list | tuple):
         raise SettingsError("Only normalizers can be chained: name one fuser.")
-    if not isinstance(settings.fusion, Method):
-        name, options = parse_spec(settings.fusion)
+    if not isinstance(settings.fuser, Method):
+        name, options = parse_spec(settings.fuser)
         entry = registry.entries(Fuser).get(name)
         if entry and {"weight", "weights"} & (options.keys() - entry.method.model_fields.keys()):
             raise SettingsError(
                 f"Weights belong to matchers, not to the fuser {name!r}. Give each as --weight MATCHER=W, "
                 'or in Python as matchers={"MATCHER": {"weight": W}}.'
             )
-    return registry.make(Fuser, settings.fusion)
+    return registry.make(Fuser, settings.fuser)
 
 
 def _for_fpir(fuser: Fuser, settings: Settings) -> Fuser:

@@ -15,6 +15,7 @@ from streamfuse.plugin.method import Method
 from streamfuse.plugin.spec import explain_invalid
 
 MAX_TOP = 10_000
+DEFAULT_FUSER, FIXED_FUSER = "sum", "sum"
 
 
 def _check_spec(spec: Any) -> Any:
@@ -58,11 +59,19 @@ class MatcherSettings(_Table):
     threshold_without: Number | None = None
 
 
+class SetThreshold(_Table):
+    """The threshold where exactly these matchers count."""
+
+    matchers: tuple[str, ...]
+    threshold: Number
+
+
 class Settings(_Table):
     normalizer: MethodSpec = "surprisal"
-    fusion: MethodSpec = "sum"
+    fusion: MethodSpec = None
     top: Annotated[int, BeforeValidator(_check_number)] = Field(10, ge=1, le=MAX_TOP)
     threshold: Number | None = None
+    thresholds: tuple[SetThreshold, ...] = ()
     fpir: Number | None = Field(None, gt=0, lt=1)
     cutoff: Number | None = Field(None, gt=0, le=1)
     missing: Missing | None = None
@@ -72,6 +81,17 @@ class Settings(_Table):
     by: str | None = Field(None, min_length=1)
     matchers: dict[str, MatcherSettings] = {}
     rules: dict[str, dict[str, Any]] = {}
+
+    @property
+    def fuser(self) -> Any:
+        """The one that is named, or else the default that suits the other settings."""
+        if self.fusion is not None:
+            return self.fusion
+        # Each of these is, or shapes, a number on a fixed scale.
+        of_matchers = (own.normalizer or "weight" in own.model_fields_set for own in self.matchers.values())
+        numbers = (self.threshold, self.cutoff)
+        fixed = "normalizer" in self.model_fields_set or any(of_matchers) or numbers != (None, None)
+        return FIXED_FUSER if fixed else DEFAULT_FUSER
 
     def with_directions(self, shown: Mapping[str, str]) -> Self:
         """Take the directions that the input shows, for the matchers that have none."""

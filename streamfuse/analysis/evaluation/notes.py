@@ -15,6 +15,8 @@ TRAINING = {
     "other half": "trained on each half of the people and judged on the other",
     "development set": "trained on the development set",
     "same scores": "judged on its own training scores, which flatters it",
+    "earlier probes": "judged progressively: it began knowing nothing, and answered each probe, in the order "
+    "of the input, before it learned from that probe and its label",
 }
 ONE_MODEL = (None, "development set", "same scores")
 

@@ -11,6 +11,7 @@ import numpy as np
 from streamfuse.analysis.evaluation.schedule import PlanSchedule
 from streamfuse.analysis.evaluation.scoreset import ScoreSet
 from streamfuse.analysis.training import fit_plan, needs_fit
+from streamfuse.analysis.training.stream import plans_in_force
 from streamfuse.arrays import Bools, Floats, frozen
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.plugin import Fuser, Normalizer, Rows
@@ -20,17 +21,17 @@ from streamfuse.scoring import calls
 from streamfuse.scoring.plan import Plan, check_settings, make_plan
 from streamfuse.scoring.settings import FittedSettings, Settings
 
-Training = Literal["other half", "development set", "same scores"]
+Training = Literal["other half", "development set", "same scores", "earlier probes"]
 
 
 class Recipe(NamedTuple):
-    normalizer: str
+    normalizer: str | None  # None if the fuser normalizes for itself
     fusion: str
     settings: Settings
 
     @property
     def name(self) -> str:
-        return f"{self.normalizer} / {self.fusion}"
+        return f"{self.normalizer} / {self.fusion}" if self.normalizer else self.fusion
 
 
 class Fused(NamedTuple):
@@ -68,14 +69,11 @@ def make_recipes(
         registry.make(Fuser, fusion)
     recipes, refusals = [], {}
     for own, fuser in product(dict.fromkeys(normalizers) or [None], dict.fromkeys(fusions) or [None]):
-        recipe = Recipe(
-            own or _normalizer_label(settings),
-            fuser or method_label(settings.fusion),
-            with_methods(settings, own, fuser),
-        )
+        chosen = with_methods(settings, own, fuser)
+        recipe = Recipe(own or _normalizer_label(settings), fuser or method_label(chosen.fuser), chosen)
         try:
-            check_settings(recipe.settings, registry)
-            recipes.append(recipe)
+            normalizes = check_settings(chosen, registry).fuser.normalizes
+            recipes.append(recipe._replace(normalizer=None) if normalizes else recipe)
         except SettingsError as error:
             refusals[recipe.name] = error
     if not recipes:
@@ -100,12 +98,17 @@ class Trainer:
 
     def _schedule(self, scores: ScoreSet, settings: Settings) -> tuple[PlanSchedule, Training | None]:
         constant = partial(PlanSchedule.constant, probes=len(scores.person))
-        if not needs_fit(settings, self.registry):
+        learns = bool(check_settings(settings, self.registry).learners)
+        if not (learns or needs_fit(settings, self.registry)):
             return constant(make_plan(settings, scores.plan.names, self.registry)), None
         if self.on_test:
             return constant(self.fit(scores, settings)), "same scores"
         if self.development:
             return constant(self.fit(self.development, settings)), "development set"
+        if not needs_fit(settings, self.registry):
+            plan = make_plan(settings, scores.plan.names, self.registry)
+            learned, probes = zip(*plans_in_force(plan, scores.batches), strict=True)
+            return PlanSchedule(learned, np.repeat(np.arange(len(probes)), probes)), "earlier probes"
         half = scores.half[scores.person]
         try:
             plans = [self.fit(scores, settings, kept) for kept in (half, ~half)]
@@ -135,6 +138,11 @@ def _check_suits_claims(scores: ScoreSet, plan: Plan) -> None:
     """With one score per probe, a method that looks at the rest of the row gives the same for every claim."""
     if not scores.claims_only:
         return
+    if plan.fuser.normalizes:
+        raise SettingsError(
+            f"The fuser {plan.fuser.name!r} compares each score with the probe's others, but here every probe "
+            "makes one claim. Choose another, such as 'sum'."
+        )
     for number, matcher in enumerate(plan.matchers):
         sample = np.unique(scores.claims(scores.raw(number)).scores[:1000])
         if len(sample) > 1 and _reads_the_row(matcher.normalizer, sample):

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from streamfuse.analysis.training.labelled import Mates, TrainingSet
 from streamfuse.analysis.training.methods import fit_methods
+from streamfuse.analysis.training.stream import learned_from
 from streamfuse.plugin.chain import make_normalizer
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.plan import Plan, check_settings, draft_plan
@@ -33,4 +34,6 @@ def fit_plan(
     batches are all held. `mates` names them where a probe can have several.
     """
     source = batches if callable(batches) else list(batches).__iter__
-    return fit_methods(draft_plan(settings, matchers, registry), TrainingSet(source, mates))
+    return learned_from(
+        fit_methods(draft_plan(settings, matchers, registry), TrainingSet(source, mates)), source()
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamfuse.analysis.training.labelled import TrainingSet
 from streamfuse.analysis.training.methods import fit_methods
-from streamfuse.analysis.training.model import Model
+from streamfuse.analysis.training.stream import learned_from
 from streamfuse.analysis.training.threshold import fit_threshold
 from streamfuse.connectors.memory import Gallery, Runs, open_runs
 from streamfuse.errors import SettingsError
@@ -13,8 +13,9 @@ from streamfuse.monitor.input_checks import checked
 from streamfuse.runtime.arguments import read_arguments
 from streamfuse.scoring.checks.spelling import as_spelled
 from streamfuse.scoring.columns import admitted
-from streamfuse.scoring.model import describe_model
+from streamfuse.scoring.model import Model, describe_model
 from streamfuse.scoring.plan import check_settings, draft_plan
+from streamfuse.scoring.settings import FIXED_FUSER
 
 DEFAULT_FPIR = 0.01
 
@@ -38,6 +39,8 @@ def fit(
         raise SettingsError("A model is fitted from settings, not from another model.")
     arguments = read_arguments(**settings)
     chosen, registry = arguments.settings(), arguments.registry
+    if chosen.fusion is None:
+        chosen = chosen.model_copy(update={"fusion": FIXED_FUSER})
     check_settings(chosen, registry)
     if chosen.threshold is not None and fpir not in (None, DEFAULT_FPIR):
         raise SettingsError("Give an FPIR or a threshold of your own, not both.")
@@ -49,7 +52,7 @@ def fit(
     labelled = TrainingSet(
         lambda: (admitted(own, draft) for own in source.batches()), as_spelled(source.mates, draft.ids)
     )
-    plan = fit_methods(draft, labelled)
+    plan = learned_from(fit_methods(draft, labelled), labelled.batches())
     training: dict[str, Any] = {"probes": source.probes, "input": source.fingerprint, "threshold": None}
     if fpir is not None and chosen.threshold is None:
         plan, training["threshold"] = fit_threshold(plan, labelled, fpir)

@@ -16,14 +16,20 @@ def matches(plan, batch, out=()):
     return np.mean([row["match"] for row in results(plan, batch, out)])
 
 
-@pytest.mark.parametrize("fusion", ["sum", "mean", "logistic"])
-def test_the_fpir_holds_on_new_strangers_even_with_a_matcher_out(fusion):
+@pytest.mark.parametrize("fusion", ["sum", "mean", "logistic", "adaptive"])
+def test_the_fpir_holds_on_new_strangers_whichever_matchers_are_out(fusion):
     plan, figures = with_threshold(labelled("xyz", 1500, 24), 0.05, fusion=fusion)
     strangers = labelled("xyz", 2000, 23, lift=0, seed=1)
     assert figures["non_mated"] == "mate_removed"
-    assert matches(plan, strangers) == pytest.approx(0.05, abs=0.02)
-    assert matches(plan, strangers, out="y") < 0.07
-    assert (plan.matchers[1].threshold_without is None) == (fusion == "sum")
+    for out in ("", "y", "xz", "yz"):
+        assert matches(plan, strangers, out) == pytest.approx(0.05, abs=0.02), out
+
+
+def test_among_many_matchers_a_set_without_a_threshold_gets_no_decision():
+    batch = labelled("abcdefghi", 30, 6)
+    plan, _ = with_threshold(batch, 0.1, fusion="sum")
+    assert results(plan, batch[:1], out="abcd")[0]["match"] is not None
+    assert results(plan, batch[:1], out="abcde")[0]["match"] is None
 
 
 def test_the_reported_rates_are_those_of_scoring_without_the_mates():
