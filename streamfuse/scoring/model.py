@@ -16,7 +16,7 @@ from streamfuse.scoring.plan import Plan, draft_plan, make_plan
 from streamfuse.scoring.settings import FittedSettings, Settings, make_settings, merge_layers
 
 FORMAT = "streamfuse-model"
-VERSION = 1
+VERSION = 2  # version 1 has no `thresholds`
 # Settings of a matcher that an operator changes without touching what was learned.
 OF_A_STREAM = ("mode", "quarantined")
 
@@ -88,10 +88,10 @@ def read_model(source: Path | Layer) -> dict[str, Any]:
         raise SettingsError(f"{refusal}: {error}.") from error
     if not isinstance(model, dict) or model.get("format") != FORMAT:
         raise SettingsError(f"{refusal}.")
-    if model.get("version") != VERSION:
+    if model.get("version") not in (1, VERSION):
         raise SettingsError(
-            f"{path} is a model of version {model.get('version')!r}, and this streamfuse reads version "
-            f"{VERSION}. Upgrade streamfuse, or fit the model again."
+            f"{path} is a model of version {model.get('version')!r}, and this streamfuse reads up to "
+            f"version {VERSION}. Upgrade streamfuse, or fit the model again."
         )
     layer = model.get("settings")
     if not isinstance(layer, dict) or not make_settings(layer, place=str(path)).matchers:

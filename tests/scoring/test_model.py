@@ -79,7 +79,7 @@ def test_other_matchers_are_refused(model, matchers):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
         ({"format": None}, "not a model"),
         ({"settings": []}, "names no matchers"),
         ({"settings": {"matchers": {"x": {}}, "threshold": float("nan")}}, "finite"),

@@ -140,8 +140,8 @@ def _check_suits_claims(scores: ScoreSet, plan: Plan) -> None:
         return
     if plan.fuser.normalizes:
         raise SettingsError(
-            f"The fuser {plan.fuser.name!r} compares each score with the probe's others, but here every probe "
-            "makes one claim. Choose another, such as 'sum'."
+            f"The fuser {plan.fuser.name!r} compares each score with the probe's others, but here every "
+            "probe makes one claim. Choose another, such as 'sum'."
         )
     for number, matcher in enumerate(plan.matchers):
         sample = np.unique(scores.claims(scores.raw(number)).scores[:1000])
