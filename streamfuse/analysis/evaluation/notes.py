@@ -43,7 +43,7 @@ def notes_on(experiment: Experiment, figures: Mapping[str, Any]) -> Iterator[str
     if any(fusion["trained_on"] not in ONE_MODEL for fusion in figures["fusions"]):
         yield (
             "Where several models share the probes, no threshold is given: it would not hold for any one of "
-            "them. `fit` gives a model with its threshold."
+            "them. The fit command gives a model with its threshold."
         )
     if development := experiment.trainer.development:
         people = [

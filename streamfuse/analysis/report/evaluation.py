@@ -90,7 +90,7 @@ class EvaluationReport(Report):
             rows.append(
                 [
                     name,
-                    "none" if given is None else "given",
+                    "no rejection" if given is None else "the setting",
                     _exact(given),
                     rate("fpir", row),
                     rate("fnir", row),
@@ -100,7 +100,7 @@ class EvaluationReport(Report):
                 if at["fnir"] is not None:
                     target = f"FPIR {at['target']:g}"
                     rows.append([name, target, _exact(at["threshold"]), rate("fpir", at), rate("fnir", at)])
-        return Table(["System", "Set for", "Threshold", "FPIR", "FNIR"], rows, "Open set", text=2)
+        return Table(["System", "Chosen for", "Threshold", "FPIR", "FNIR"], rows, "Open set", text=2)
 
     def _claims(self, rate: Callable[..., str]) -> Section:
         columns: dict[str, Column] = {"Threshold": _fixed_threshold}

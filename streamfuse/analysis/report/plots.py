@@ -49,6 +49,8 @@ def det_figure(systems: Mapping[str, Curve | None]) -> Figure:
         for curve, style in zip(systems.values(), _styles(systems), strict=True):
             if curve:
                 x, y = (ndtri(rates.clip(1e-9, 1 - 1e-9)) for rates in curve.outline(600))
+                if not curve.eer:  # its line lies off the scale
+                    style["label"] += " (no errors)"
                 axes.plot(x, y, **style)
         axes.axline((0, 0), slope=1, color="#9aa3ae", linewidth=0.6)
         for axis, rates in [(axes.xaxis, FEWER_RATES if _is_narrow(axes) else RATES), (axes.yaxis, RATES)]:

@@ -40,7 +40,7 @@ def _method(spec: Any) -> str:
 
 
 def _is_set(value: object) -> bool:
-    return value is not None and value is not False
+    return value not in (None, []) and value is not False
 
 
 def _value(value: object) -> str:
@@ -48,6 +48,8 @@ def _value(value: object) -> str:
         return "default"
     if isinstance(value, str):
         return value
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
     # What a method has learned can run to megabytes. The JSON output has all of it.
     text = json.dumps(
         json.loads(json.dumps(value), parse_float=lambda own: float(f"{float(own):.6g}")), ensure_ascii=False

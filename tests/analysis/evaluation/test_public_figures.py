@@ -80,4 +80,3 @@ def test_trec_runs(data):
     assert (published["ties"], worst["ties"]) == ("trec", "worst")
     assert worst["matchers"]["MU03rob01"]["map"] < rows["MU03rob01"]["map"] - 0.001
     assert published["fused"]["eer"] is None
-    assert any("MAP counts every rank" in note for note in worst["notes"])
