@@ -5,7 +5,7 @@ from streamfuse_builtin.adaptive import Adaptive
 from streamfuse_builtin.fusers import FUSERS
 from streamfuse_builtin.normalizers import NORMALIZERS
 
-STREAMFUSE_API = 1
+STREAMFUSE_API = 2
 
 
 @hookimpl

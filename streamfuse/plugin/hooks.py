@@ -14,7 +14,7 @@ from streamfuse.plugin.rule import AlertRule
 PROJECT = "streamfuse"
 
 # A plugin states the version it was written for as `STREAMFUSE_API`.
-API_VERSIONS = (1,)
+API_VERSIONS = (1, 2)
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
 hookspec = pluggy.HookspecMarker(PROJECT)

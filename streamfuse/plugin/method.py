@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_tb
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from streamfuse.errors import PluginError
+from streamfuse.errors import InputError, PluginError
+from streamfuse.plugin.reserved import check_class
 
 
 class Method(BaseModel):
@@ -19,10 +20,18 @@ class Method(BaseModel):
     name: ClassVar[str]
     kind: ClassVar[str]
 
-    @property
-    def context_columns(self) -> tuple[str, ...]:
-        """The input columns that it wants to find in `context`."""
-        return ()
+    # The input columns that it wants to find in `context`. "{matcher}" in a name stands for each matcher's.
+    if TYPE_CHECKING:  # pydantic lets a subclass assign only a ClassVar; mypy lets it compute only a property
+
+        @property
+        def context_columns(self) -> tuple[str, ...]: ...
+
+    else:
+        context_columns: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        check_class(cls)
 
     def updated(self, **options: Any) -> Self:
         """A checked copy with these options changed."""
@@ -50,11 +59,13 @@ def raised_at(error: BaseException, module: str) -> str | None:
 
 @contextmanager
 def blamed(method: Method) -> Iterator[None]:
-    """Name the plugin in any error that its code raises."""
+    """Name the plugin in any error that its code raises. An InputError stays the input's fault."""
     try:
         yield
     except (PluginError, MemoryError):
         raise
+    except InputError as error:
+        raise InputError(f"The {method.kind} {method.name!r} refuses the input: {error}") from error
     except (Exception, SystemExit) as error:
         place = raised_at(error, type(method).__module__)
         raise fault(method, f"raised {type(error).__name__}: {error}", place) from error

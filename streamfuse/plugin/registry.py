@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TypeVar, cast
 
 import pluggy
@@ -16,9 +16,10 @@ from pydantic import ValidationError
 
 from streamfuse.errors import PluginError, SettingsError, suggest
 from streamfuse.plugin.fuser import Fuser
-from streamfuse.plugin.hooks import API_VERSIONS, PROJECT, Hooks
+from streamfuse.plugin.hooks import API_VERSIONS, PROJECT, Hooks, hookimpl
 from streamfuse.plugin.method import Method, raised_at
 from streamfuse.plugin.normalizer import Normalizer
+from streamfuse.plugin.reserved import check_version
 from streamfuse.plugin.spec import Spec, explain_invalid, parse_spec
 
 M = TypeVar("M", bound=Method)
@@ -65,14 +66,14 @@ class Entry:
 
 
 class Registry:
-    """The installed plugins, plus `plugins`: paths of Python files, or modules and objects with hooks.
+    """The installed plugins, plus `plugins`: Python files, classes, or modules and objects with hooks.
 
     An installed plugin that cannot load is logged, kept in `failures`, and left out. One that the
     caller asked for by name is an error.
     """
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
-        if isinstance(plugins, str | os.PathLike | ModuleType):
+        if isinstance(plugins, str | os.PathLike | ModuleType | type):
             raise SettingsError(f"plugins takes a list, such as [{plugins!r}].")
         self.failures: dict[str, str] = {}
         self.extra = tuple(
@@ -94,6 +95,12 @@ class Registry:
         for plugin in self.extra:
             if isinstance(plugin, PluginFile):
                 self._register(plugin.load(), f"{plugin.name} (file {plugin.digest})")
+            elif isinstance(plugin, type) and issubclass(plugin, Method):
+                self._register_class(plugin)
+            elif isinstance(plugin, Method):
+                raise SettingsError(
+                    f"plugins takes the class {type(plugin).__name__}, not an instance of it."
+                )
             else:
                 self._register(plugin, f"{getattr(plugin, '__name__', type(plugin).__name__)} (Python)")
 
@@ -134,6 +141,12 @@ class Registry:
             if base is wanted and name in self.entries(other):
                 raise SettingsError(f"{name!r} is a {other.kind}, not a {base.kind}. Give it as --{setting}.")
 
+    def _register_class(self, method: type[Method]) -> None:
+        if (origin := f"{method.__module__}.{method.__qualname__} (Python)") in self.origins:
+            origin = f"{len(self.origins)}: {origin}"  # classes from one factory share their name
+        hook = {f"streamfuse_{getattr(method, 'kind', 'method')}s": hookimpl(lambda: [method])}
+        self._register(SimpleNamespace(STREAMFUSE_API=max(API_VERSIONS), **hook), origin)
+
     def _register(self, plugin: object, origin: str) -> None:
         version = getattr(plugin, "STREAMFUSE_API", None)
         if version not in API_VERSIONS:
@@ -163,19 +176,19 @@ class Registry:
         # One plugin at a time, to know each class's owner and to outlive a hook that raises.
         for hook in getattr(self._manager.hook, f"streamfuse_{base.kind}s").get_hookimpls():
             try:
-                methods = [_checked(method, base) for method in hook.function()]
+                methods = [_checked(method, base, hook.plugin) for method in hook.function()]
             except Exception as error:
                 if hook.plugin_name not in self._installed:
                     raise PluginError(f"The plugin {hook.plugin_name} did not load: {error}") from error
                 self._report(hook.plugin_name, error)
                 continue
             for method in methods:
-                if method.name in entries:
+                if method.name in entries and entries[method.name].method is not method:
                     raise PluginError(
                         f"The {base.kind} {method.name!r} is registered twice: by "
                         f"{entries[method.name].origin} and by {hook.plugin_name}."
                     )
-                entries[method.name] = Entry(method, hook.plugin_name)
+                entries.setdefault(method.name, Entry(method, hook.plugin_name))
         return entries
 
     def _report(self, origin: str, error: BaseException) -> None:
@@ -183,11 +196,12 @@ class Registry:
         log.warning("The plugin %s did not load: %s", origin, self.failures[origin])
 
 
-def _checked(method: object, base: type[Method]) -> type[Method]:
+def _checked(method: object, base: type[Method], plugin: object) -> type[Method]:
     if not (isinstance(method, type) and issubclass(method, base)):
         raise TypeError(f"expected a subclass of {base.__name__}, got {method!r}")
     if not isinstance(getattr(method, "name", None), str):
         raise TypeError(f'{method.__name__} has no name: give it name = "...", without an annotation')
     if method.__abstractmethods__:
         raise TypeError(f"{method.__name__} does not define {', '.join(sorted(method.__abstractmethods__))}")
+    check_version(method, getattr(plugin, "STREAMFUSE_API", None))
     return method

@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamfuse.errors import SettingsError
-from streamfuse.plugin import AlertRule, hookimpl
-from streamfuse.plugin.hooks import API_VERSIONS
+from streamfuse.plugin import AlertRule
 from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.configuration import Configuration, ModelSource
 from streamfuse.scoring.model import load_settings
@@ -41,8 +39,9 @@ def read_arguments(
 ) -> Arguments:
     registry = plugins if isinstance(plugins, Registry) else Registry(plugins)
     options, instances = _rules(rules)
-    if instances:
-        registry = _knowing(registry, instances)
+    known = [entry.method for entry in registry.entries(AlertRule).values()] if instances else []
+    if new := [type(rule) for rule in instances if type(rule) not in known]:
+        registry = Registry([*registry.extra, *new])
     layers = [
         config if isinstance(config, Mapping) else read_config(Path(config)) if config else {},
         settings,
@@ -98,21 +97,3 @@ def _rules(rules: Any) -> tuple[Any, list[AlertRule]]:
             raise SettingsError(f"The rule given as {name!r} is called {rule.name!r}.")
         named[name] = {option: getattr(rule, option) for option in rule.model_fields_set}
     return named, list(instances.values())
-
-
-@dataclass(frozen=True)
-class _GivenRules:
-    """A plugin for rules that were never registered."""
-
-    STREAMFUSE_API = max(API_VERSIONS)
-    classes: tuple[type[AlertRule], ...]
-
-    @hookimpl
-    def streamfuse_rules(self) -> tuple[type[AlertRule], ...]:
-        return self.classes
-
-
-def _knowing(registry: Registry, rules: list[AlertRule]) -> Registry:
-    known = [entry.method for entry in registry.entries(AlertRule).values()]
-    new = tuple(type(rule) for rule in rules if type(rule) not in known)
-    return Registry([*registry.extra, _GivenRules(new)]) if new else registry

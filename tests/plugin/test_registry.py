@@ -29,7 +29,7 @@ def streamfuse_normalizers():
 
 BROKEN = {
     "must set STREAMFUSE_API": SOURCE.replace("STREAMFUSE_API = 1", ""),
-    "not 2": SOURCE.replace("STREAMFUSE_API = 1", "STREAMFUSE_API = 2"),
+    "not 3": SOURCE.replace("STREAMFUSE_API = 1", "STREAMFUSE_API = 3"),
     "No module named 'absent_library'": "import absent_library",
     "unknown hook 'streamfuse_normalisers'": SOURCE.replace("_normalizers", "_normalisers"),
     "expected a subclass of Normalizer": SOURCE.replace("[Times]", "[Times()]"),

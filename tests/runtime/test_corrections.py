@@ -33,7 +33,7 @@ class Scripted(AlertRule):
 
 
 class Plugin:
-    STREAMFUSE_API = 1
+    STREAMFUSE_API = 2
 
     @hookimpl
     def streamfuse_rules(self):

@@ -112,7 +112,7 @@ def scorer_with(observe):
             return observe(evidence, state)
 
     class Plugin:
-        STREAMFUSE_API = 1
+        STREAMFUSE_API = 2
 
         @hookimpl
         def streamfuse_rules(self):

@@ -39,7 +39,7 @@ def traffic(server):
 class Gate:
     """A plugin. Scoring waits while `open` is clear, and raises on a score of POISON."""
 
-    STREAMFUSE_API = 1
+    STREAMFUSE_API = 2
 
     def __init__(self):
         self.open, self.reached, self.sizes = threading.Event(), threading.Event(), []

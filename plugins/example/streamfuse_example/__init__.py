@@ -5,7 +5,7 @@ from streamfuse_example.forgiving import Forgiving
 from streamfuse_example.lead import Lead
 from streamfuse_example.silent_matcher import SilentMatcher
 
-STREAMFUSE_API = 1
+STREAMFUSE_API = 2
 
 
 @hookimpl

@@ -2,7 +2,7 @@
 
 from streamfuse.plugin import Notifier, hookimpl
 
-STREAMFUSE_API = 1
+STREAMFUSE_API = 2
 
 
 @hookimpl

@@ -6,7 +6,7 @@ from streamfuse.monitor.rules.score_drift import ScoreDriftRule
 from streamfuse.monitor.rules.system_error import SystemErrorRule
 from streamfuse.plugin import AlertRule, hookimpl
 
-STREAMFUSE_API = 1
+STREAMFUSE_API = 2
 
 
 @hookimpl
