@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from streamfuse.batch.build import make_batch
     from streamfuse.connectors.files.faiss import faiss_shortlists
     from streamfuse.connectors.files.source import read
-    from streamfuse.errors import InputError, PluginError, SettingsError, StreamfuseError
+    from streamfuse.errors import InputError, PluginError, SettingsError, StorageError, StreamfuseError
     from streamfuse.plugin.alert import Alert
     from streamfuse.runtime.fuse import fuse
     from streamfuse.runtime.scorer import Scorer
@@ -25,6 +25,7 @@ __all__ = [
     "PluginError",
     "Scorer",
     "SettingsError",
+    "StorageError",
     "StreamfuseError",
     "drill",
     "evaluate",
@@ -45,6 +46,7 @@ _HOMES = {
     "PluginError": "errors",
     "Scorer": "runtime.scorer",
     "SettingsError": "errors",
+    "StorageError": "errors",
     "StreamfuseError": "errors",
     "drill": "analysis.drill_api",
     "evaluate": "analysis.evaluation.api",

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, count
-from typing import Any
+from pathlib import Path
+from typing import Any, Self, cast
 
 import pyarrow as pa
 
@@ -20,10 +21,14 @@ from streamfuse.plugin.correction import Correction
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import Spec
 from streamfuse.runtime.arguments import read_arguments
+from streamfuse.runtime.checkpoint import Snapshot
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.configuration import ModelSource
 from streamfuse.runtime.engine import Engine, LocalEngine
+from streamfuse.runtime.outline import outline
 from streamfuse.runtime.partition import Partition
+from streamfuse.runtime.saved import Saved, read_saved, write_saved
+from streamfuse.runtime.store.memory import MemoryStore
 from streamfuse.scoring.answer import Answer
 
 log = logging.getLogger("streamfuse.alerts")
@@ -35,7 +40,7 @@ class Scorer:
     `settings` are the other keys of the TOML file, such as `threshold`, `by`, `matchers` and `rules`.
     Arguments override `config`, which is such a file. `distance` names the matchers whose lower scores are
     better, and `weights` maps names to weights. `model` is what `fit` gives, or its file. `plugins` takes
-    paths of Python files, and modules or objects with hooks.
+    paths of Python files, classes, and modules or objects with hooks.
 
     The stream starts with the matchers of its first batch. A batch that raises changes nothing.
 
@@ -140,6 +145,32 @@ class Scorer:
             return {"probes": 0, "labelled": 0, "rank1": None, "matchers": {}, "open_alerts": [], "rules": {}}
         return self._partition.summary()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings and all that it has seen and learned to one file, for its owner's eyes only."""
+        store = cast(MemoryStore, self._partition.store) if self._partition else None
+        configuration = store.snapshot.configuration if store else self._configuration
+        self._numbers = count(number := next(self._numbers))
+        write_saved(Path(path), Saved(configuration, store, self.alerts, self.corrections, number))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], plugins: Sequence[object] | Registry = ()) -> Self:
+        """A scorer that goes on exactly as the saved one would. The file holds no code: give its plugins."""
+        return cls._load(path, plugins)
+
+    @classmethod
+    def _load(cls, path: str | os.PathLike[str], plugins: Sequence[object] | Registry, **where: Any) -> Self:
+        registry = plugins if isinstance(plugins, Registry) else Registry(plugins)
+        saved = read_saved(Path(path), registry)
+        scorer = cls(plugins=registry, **where)
+        scorer._configuration, scorer._numbers = saved.configuration, count(saved.next_number)
+        scorer.alerts, scorer.corrections = saved.alerts, saved.corrections
+        scorer._partition = saved.store and scorer._open(saved.store)
+        return scorer
+
+    def __repr__(self) -> str:
+        snapshot = self._partition.store.snapshot if self._partition else None
+        return f"<{type(self).__name__}: {outline(self._configuration, snapshot)}>"
+
     def _running(self, verb: str) -> Partition:
         if self._partition is None:
             raise InputError(f"No probe has been scored yet, so there is nothing to {verb}.")
@@ -147,7 +178,10 @@ class Scorer:
 
     def _start(self, schema: pa.Schema) -> Partition:
         configuration = self._configuration.for_input(find_matchers(schema), schema)
-        partition = Partition.in_memory(configuration, self._engine())
+        return self._open(MemoryStore(Snapshot.of(configuration)))
+
+    def _open(self, store: MemoryStore) -> Partition:
+        partition = Partition(store, self._engine())
         alerts, corrections = self.alerts, self.corrections
         partition.listeners.append(lambda checkpoint: _report(checkpoint.alerts, alerts))
         partition.listeners.append(lambda checkpoint: corrections.extend(checkpoint.corrections))

@@ -1,9 +1,12 @@
 """The Python front door to Ray."""
 
+import os
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, Self
 
 from streamfuse.errors import StreamfuseError
+from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.scorer import Scorer
 from streamfuse_ray.cluster import connected
@@ -31,6 +34,18 @@ class RayScorer(Scorer):
         self._actors: Engine | None = None
         self._resources = ExitStack()
         self._resources.enter_context(connected(address, workers))
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        plugins: Sequence[object] | Registry = (),
+        *,
+        workers: int | None = None,
+        address: str | None = None,
+    ) -> Self:
+        """Continue on Ray what either kind of scorer saved."""
+        return cls._load(path, plugins, workers=workers, address=address)
 
     def close(self) -> None:
         """End the actors, and the cluster if it was started for them. `alerts` and `summary` still work."""

@@ -39,9 +39,9 @@ def lock_directory(directory: Path) -> BinaryIO:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, draft_name: str = ".draft") -> Iterator[BinaryIO]:
     """The file appears under its name only once it is complete and on disk."""
-    draft = path.with_name(".draft")  # Parquet readers pass over names that start with a dot
+    draft = path.with_name(draft_name)  # Parquet readers pass over names that start with a dot
     try:
         with open(draft, "wb", opener=private) as file:
             yield file

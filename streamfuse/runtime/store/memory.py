@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,6 +31,21 @@ class MemoryStore:
         self.labels: dict[int, Label] = {}
         self._kept: list[_Kept] = []
         self._bytes = self._run = 0
+
+    @classmethod
+    def restored(cls, snapshot: Snapshot, results: Sequence[pa.RecordBatch], notes: dict[str, Any]) -> Self:
+        """From another's snapshot, `results_from(0)` and `bookkeeping()`."""
+        store = cls(snapshot)
+        store.labels = {sequence: Label(*label) for sequence, *label in notes["labels"]}
+        for own, size in zip(results, notes["sizes"], strict=True):
+            store._kept.append(_Kept(own["sequence"][0].as_py(), own, size))
+        store._bytes, store._run = sum(notes["sizes"]), notes["run"]
+        return store
+
+    def bookkeeping(self) -> dict[str, Any]:
+        """As JSON. A copy's buffers have other sizes, and it must forget the same probes."""
+        labels = [[sequence, *label] for sequence, label in self.labels.items()]
+        return {"labels": labels, "sizes": [kept.size for kept in self._kept], "run": self._run}
 
     def commit(self, checkpoint: Checkpoint) -> None:
         self.snapshot = checkpoint.snapshot
