@@ -192,11 +192,12 @@ def _is_list(data: TextRows, names: tuple[str, ...], sure: bool) -> bool:
     fractions, named = any(map(is_fraction, scores)), not any(map(is_score_text, candidates))
     if not sure:
         return names == HEADLESS[0]
-    # Not a matrix without ids; not trials, which repeat a pair; and not a list of labels or of ranks.
+    apart = named and set(probes).isdisjoint(candidates)
+    # Not a matrix without ids; not trials, which repeat a pair of people; and not a list of labels or of ranks.
     return (
         not ID_HEADING.fullmatch(key(data[0][0]))
         and not any(map(is_fraction, (*probes, *candidates)))
-        and len(set(zip(probes, candidates, strict=True))) == len(data)
+        and (len(set(zip(probes, candidates, strict=True))) == len(data) or apart)
         and (fractions or (named and names == HEADLESS[0] and not _could_count(scores)))
     )
 

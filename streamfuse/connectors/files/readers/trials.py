@@ -90,11 +90,17 @@ class TrialsReader(TextReader):
 
 def class_of(name: str) -> tuple[bool, str] | None:
     """Whether the name says genuine or impostor, and what is left of it for the matcher."""
-    found = CLASS_WORD.search(name)
+    found = min(CLASS_WORD.finditer(name), key=lambda word: bool(word["loose"]), default=None)
     if not found:
         return None
     rest = (name[: found.start()] + name[found.end() :]).strip("-_. ")
-    return not (found["impostor"] or found["no"]), rest or "score"
+    genuine, other = _is_genuine(found), CLASS_WORD.search(rest)
+    names_both = other and not other["loose"] and _is_genuine(other) != genuine
+    return None if names_both else (genuine, rest or "score")
+
+
+def _is_genuine(word: re.Match[str]) -> bool:
+    return not (word["impostor"] or word["no"])
 
 
 def _labelled(preview: Preview) -> Start | None:
@@ -135,11 +141,11 @@ def _heads_trials(header: Sequence[str], body: TextRows) -> bool:
 
 def _one_class(preview: Preview) -> Start | None:
     """The score is the last cell, after no id, one, or a pair."""
-    found = CLASS_WORD.search(preview.name)
+    loose = all(word["loose"] for word in CLASS_WORD.finditer(preview.name))
     rows = list(preview.data().items())
-    if not found or not rows:
+    if not rows or class_of(preview.name) is None:
         return None
-    if (start := headed(["score"])(preview)) and (len(start.names) == 1 or not found["loose"]):
+    if (start := headed(["score"])(preview)) and (len(start.names) == 1 or not loose):
         has_probes = set(map(key, start.names)) & set(map(key, PROBE))
         return None if has_probes or re.search("[,;|]", start.names[0]) else start
     top = rows[0][1]
@@ -147,10 +153,11 @@ def _one_class(preview: Preview) -> Start | None:
         # A header with a comma in it shows that the commas below are no decimal marks.
         rows = rows[1:] if len(top) > 1 or "," not in top[0] else []
     data = [row for _, row in rows if len(row) == len(rows[0][1])]
-    if not data or len(data[0]) > (1 if found["loose"] else 3) or len(top) > len(data[0]):
+    if not data or len(data[0]) > (1 if loose else 3) or len(top) > len(data[0]):
         return None
     mostly_scores = 2 * sum(is_score_text(row[-1]) for row in data) > len(data)
-    is_table = len(top) > 2 and top is not data[0]
+    # Under a header, or as nothing but whole numbers, three columns are a table or a matrix.
+    is_table = len(top) > 2 and (top is not data[0] or all(cell.isdecimal() for row in data for cell in row))
     if not mostly_scores or is_table or any(map(is_fraction, data[0][:-1])):
         return None
     return Start(rows[0][0], implied=[*[""] * (len(data[0]) - 1), "score"])

@@ -32,7 +32,7 @@ ID_HEADING = re.compile(
 
 def key(name: str) -> str:
     """What `probe_id`, `Probe ID` and `probeId` have in common."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    return (name if name.isalnum() else re.sub(r"[\W_]", "", name)).casefold()
 
 
 def words(name: str) -> list[str]:

@@ -118,10 +118,12 @@ def _previews(lines: tuple[str, ...], name: str) -> list[Preview]:
 def headed(*required: Sequence[str]) -> Locate:
     """Locates a header with one name out of each of these groups."""
 
+    groups = [set(map(key, names)) for names in required]
+
     def locate(preview: Preview) -> Start | None:
         for number, row in enumerate(preview.rows):
             keys = set(map(key, row)) if len(required) <= len(row) <= WIDEST_HEADER else set()
-            if all(keys.intersection(map(key, names)) for names in required):
+            if all(keys & group for group in groups):
                 return Start(number + 1, row)
         return None
 

@@ -83,6 +83,9 @@ def _doubt(name: str, table: ComparisonTable, values: Floats) -> str | None:
     given = values[~np.isnan(values)]
     if is_binary(given):
         return "holds only two values, as a label does"
+    grades = len(given) >= 2 * FEWEST_REPEATS and given.min() == 0 and np.isin(given, range(5)).all()
+    if grades or key(name) in (*GRADE, "gain"):
+        return "looks like grades of relevance"
     if IDENTIFIER.fullmatch(" ".join(words(name))) and (given == np.round(given)).all():
         return "holds whole numbers, and is named like an id or a rank"
     if table.repeats_by_candidate(values) >= FEWEST_REPEATS and given.min() < given.max():
