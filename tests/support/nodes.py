@@ -37,9 +37,8 @@ class Nodes(NamedTuple):
 @contextmanager
 def three_nodes(cpus, settings=None):
     """`cpus` is for each worker node. The nodes can import what this process can now."""
-    from streamfuse_ray.keeper import sweep
-
     from streamfuse_ray.local import guarded_environment
+    from streamfuse_ray.supervisor import sweep
 
     folder, token = tempfile.mkdtemp(prefix="sf-", dir="/tmp"), secrets.token_hex(32)
     with subprocess.Popen(

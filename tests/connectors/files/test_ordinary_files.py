@@ -333,4 +333,4 @@ def test_files_go_to_the_python_functions(tmp_path):
     scores, truth = SEARCHES["TREC distances"]
     files = streamfuse.read(write(tmp_path / "m", scores), truth=write(tmp_path / "truth", truth))
     assert [row["candidate_id"] for row in streamfuse.fuse(files).to_pylist() if row["rank"] == 1] == WINNERS
-    assert streamfuse.evaluate(files).to_dict()["matchers"]["m"]["map"] == pytest.approx(MAP)
+    assert streamfuse.evaluate(files).figures["matchers"]["m"]["map"] == pytest.approx(MAP)

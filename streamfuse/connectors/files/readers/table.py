@@ -193,7 +193,7 @@ def _is_list(data: TextRows, names: tuple[str, ...], sure: bool) -> bool:
     if not sure:
         return names == HEADLESS[0]
     apart = named and set(probes).isdisjoint(candidates)
-    # Not a matrix without ids; not trials, which repeat a pair of people; and not a list of labels or of ranks.
+    # Not a matrix without ids, a list of labels or ranks, or trials, which repeat a pair of people.
     return (
         not ID_HEADING.fullmatch(key(data[0][0]))
         and not any(map(is_fraction, (*probes, *candidates)))
