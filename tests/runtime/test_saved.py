@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamfuse import Scorer, SettingsError, StorageError
-from streamfuse.plugin import AlertRule, Normalizer
+from streamfuse.plugin import Alert, AlertRule, Normalizer
 from streamfuse.runtime import saved
 from streamfuse.runtime.store import memory
 from tests.support.engines import cut, labels_of, troubled_stream
@@ -35,28 +35,40 @@ class Counting(AlertRule):
         return state
 
 
+class Suspicious(AlertRule):
+    """It asks for corrections that reach back past a save."""
+
+    name = "suspicious"
+    quarantines = True
+
+    def observe(self, evidence, state):
+        if 715 in evidence.sequence:
+            about = {"rule": self.name, "matcher": "face", "sequence": 715, "figures": {"onset": 500}}
+            yield Alert(**about, state="firing", message="")
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "scorer.zip"
 
 
-@pytest.mark.parametrize("settings", [{"fusion": "sum", "weights": {"iris": 4}}, {"fusion": "adaptive"}])
+@pytest.mark.parametrize("settings", [{"fusion": "sum", "threshold": 25.0}, {"fusion": "adaptive"}])
 def test_it_continues_exactly_however_often_it_is_saved(settings, path):
     stream = troubled_stream()[:1400]
-    kept, restored, quarantines = Scorer(**settings), Scorer(**settings), 0
+    kept, restored, quarantines = *(Scorer(**settings, plugins=[Suspicious]) for _ in range(2)), 0
     for number, batch in enumerate(cut(stream.drop_columns("truth"), 140)):
         restored.save(path)
-        restored = Scorer.load(path)
-        quarantines += restored.summary()["matchers"].get("iris", {}).get("quarantined", 0)
+        restored = Scorer.load(path, [Suspicious])
+        quarantines += restored.summary()["matchers"].get("face", {}).get("quarantined", 0)
         assert restored.score(batch).equals(kept.score(batch))
         # Each label comes twice, and only after a save.
         labels = labels_of(stream[max(number - 2, 0) * 140 : number * 140])
         assert restored.label(labels) == kept.label(labels)
         if number == 2:
-            changes = {"top": 3, "matchers": {"voice": {"mode": "shadow"}}}
+            changes = {**settings, "top": 3, "matchers": {"voice": {"mode": "shadow"}}}
             assert restored.configure(**changes) == kept.configure(**changes)
     assert quarantines
-    assert kept.corrections or "weights" not in settings
+    assert kept.corrections or "threshold" not in settings
     assert (restored.alerts, restored.corrections) == (kept.alerts, kept.corrections)
     assert (restored.summary(), restored.settings()) == (kept.summary(), kept.settings())
 
