@@ -5,7 +5,8 @@ from typing import Any
 
 from streamfuse.analysis.drill import Drill
 from streamfuse.analysis.report.drill import DrillReport
-from streamfuse.connectors.memory import Gallery, Runs, open_runs
+from streamfuse.connectors.memory import Gallery, Runs
+from streamfuse.connectors.memory.source import open_runs
 from streamfuse.runtime.arguments import read_arguments
 
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.batch.schema import is_shortlist
-from streamfuse.connectors.memory import Gallery, Runs, Scores, open_runs
+from streamfuse.connectors.memory import Gallery, Runs
+from streamfuse.connectors.memory.source import Scores, open_runs
 from streamfuse.errors import SettingsError
 from streamfuse.runtime.arguments import read_arguments
 from streamfuse.runtime.scorer import Scorer
@@ -28,6 +29,11 @@ def fuse(
     >>> fuse(runs, distance="vector", normalizer="minmax", fusion="sum", top=2).to_pydict()
     {'probe_id': ['q', 'q'], 'candidate_id': ['b', 'a'], 'rank': [1, 2], 'score': [1.375, 1.0]}
     """
+    for name in ("threshold", "fpir"):
+        if settings.get(name) is not None:
+            raise SettingsError(
+                f"fuse only ranks, so {name} would change nothing. A Scorer decides on matches."
+            )
     layer, model, registry = read_arguments(**settings)
     source = open_runs(runs, None, probe_ids, gallery)
     everyone = "top" not in layer

@@ -78,7 +78,10 @@ class Scorer:
         gallery: Gallery = None,
     ) -> pa.RecordBatch:
         """One row of results per probe. It takes scores and labels in every form that `evaluate` does."""
-        (results,) = self._score([to_batch(batch, truth, probe_ids, gallery, self._numbers)])
+        first = next(self._numbers)
+        self._numbers, numbers = count(first), count(first)  # a refused batch uses up none
+        (results,) = self._score([to_batch(batch, truth, probe_ids, gallery, numbers)])
+        self._numbers = numbers
         return results
 
     def score_one(

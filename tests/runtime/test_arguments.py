@@ -83,6 +83,11 @@ def test_fuse_lists_every_candidate_or_asks_how_many():
     assert len(fuse(wide, config={"top": 3})) == 3
 
 
+def test_fuse_refuses_a_threshold_that_it_would_ignore():
+    with pytest.raises(SettingsError, match="only ranks"):
+        fuse(OPPOSED, threshold=3)
+
+
 def test_the_drill_can_be_called():
     runs = {name: gaussian_scores(seed, 5, 40, 40) for seed, name in enumerate(["face", "iris"])}
     report = streamfuse.drill(runs, range(40))

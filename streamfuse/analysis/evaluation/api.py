@@ -20,7 +20,8 @@ from streamfuse.analysis.evaluation.scoreset import Task
 from streamfuse.analysis.input_warnings import recorded_warnings
 from streamfuse.analysis.metrics.costs import Costs
 from streamfuse.analysis.metrics.ranks import Ties
-from streamfuse.connectors.memory import Gallery, Runs, Scores, open_runs
+from streamfuse.connectors.memory import Gallery, Runs
+from streamfuse.connectors.memory.source import Scores, open_runs
 from streamfuse.errors import SettingsError, suggest
 from streamfuse.runtime.arguments import read_arguments
 

@@ -67,7 +67,9 @@ def _on_searches(figures: Mapping[str, Any]) -> Iterator[str]:
         return
     yield f"Ties: {TIE_RULES[figures['ties']]} (--ties {figures['ties']}). A failed search counts as a miss."
     strangers = figures["probes"] - figures["mated"]
-    if figures["mated"] and not figures["genuine"]:
+    if not figures["mated"]:
+        yield "No probe has a mate, so there are no ranks."
+    elif not figures["genuine"]:
         yield "No mate is among the candidates. Check that the labels use the gallery's ids."
     rows = [*figures["matchers"].values(), *figures["fusions"]]
     if any(row["reid_map"] is not None for row in rows):

@@ -12,7 +12,7 @@ from streamfuse.analysis.evaluation.scoreset import MateTable, ScoreGrid, ScoreS
 from streamfuse.analysis.training.labelled import Mates
 from streamfuse.arrays import AnyArray, Bools, Ints
 from streamfuse.batch.validate import check_batch, probe_columns
-from streamfuse.connectors.memory import Scores
+from streamfuse.connectors.memory.source import Scores
 from streamfuse.errors import InputError
 from streamfuse.monitor.input_checks import checked
 from streamfuse.plugin.registry import Registry

@@ -7,7 +7,8 @@ from streamfuse.analysis.training.labelled import TrainingSet
 from streamfuse.analysis.training.methods import fit_methods
 from streamfuse.analysis.training.stream import learned_from
 from streamfuse.analysis.training.threshold import fit_threshold
-from streamfuse.connectors.memory import Gallery, Runs, open_runs
+from streamfuse.connectors.memory import Gallery, Runs
+from streamfuse.connectors.memory.source import open_runs
 from streamfuse.errors import SettingsError
 from streamfuse.monitor.input_checks import checked
 from streamfuse.runtime.arguments import read_arguments

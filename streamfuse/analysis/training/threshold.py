@@ -55,7 +55,7 @@ def fit_threshold(plan: Plan, training: TrainingSet, fpir: float) -> tuple[Plan,
         raise InputError(
             f"A threshold for an FPIR of {fpir:g} needs at least {needed:,} labelled probes, but the input "
             f"has {max(len(winners), len(searches.unenrolled)):,}. Give more, raise --fpir, or use "
-            "--no-threshold."
+            "--no-threshold (in Python, fpir=None)."
         )
     passed = max(math.floor(round(fpir * (len(winners) + 1), 9)), 1)
     levels = np.maximum(np.sort(winners, axis=0)[-passed], -np.finfo(np.float64).max)

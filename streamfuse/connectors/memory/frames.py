@@ -15,20 +15,27 @@ from streamfuse.batch.gallery import gallery_text, named_field
 from streamfuse.batch.ids import id_array, id_text
 from streamfuse.batch.schema import DIRECTION_KEY, is_dense, is_score, matcher_names
 from streamfuse.connectors.files.readers.table import comparisons_of, holds_comparisons
-from streamfuse.connectors.files.tables.headings import CANDIDATE, PROBE, key
+from streamfuse.connectors.files.tables.headings import CANDIDATE, ID_HEADING, PROBE, key
 from streamfuse.errors import InputError
 from streamfuse.plugin import LoadedFile
 
 ID_COLUMNS = {key(name) for name in (*PROBE, *CANDIDATE, "truth")}
 
-# Columns that show a frame to hold one comparison in each row, though its ids have names that are not known.
-LONG_COLUMNS = {"score", "distance", "similarity", "rank"}
+# Columns that are no candidate. Most show a row for each comparison, under names for ids that are not known.
+NOT_CANDIDATES = {
+    key(name) for name in ("score", "distance", "similarity", "rank", "enrolled", "time", "label")
+}
 
 
 def is_frame(value: object) -> bool:
-    return isinstance(value, pa.RecordBatch) or isinstance(
-        nw.from_native(value, pass_through=True), nw.DataFrame | nw.LazyFrame
-    )
+    try:
+        wrapped = nw.from_native(value, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(
+            "The frame has two columns of one name. If they are images of one person, give its values as a "
+            "matrix, and its headings as gallery=."
+        ) from error
+    return isinstance(wrapped, pa.RecordBatch | nw.DataFrame | nw.LazyFrame)
 
 
 def table_of(frame: Any) -> pa.Table:
@@ -74,6 +81,8 @@ def all_matchers(frame: Any, gallery: Any) -> LoadedFile:
 def one_matcher(name: str, frame: Any) -> LoadedFile:
     """A frame with a row for each comparison, or a matrix with a column for each candidate."""
     table = table_of(frame)
+    if not len(table):
+        return LoadedFile(make_batch([], {name: []}))
     if not holds_comparisons(table.schema):
         return _matrix(name, table, _index_of(frame))
     loaded = _comparisons(table, name)
@@ -118,19 +127,26 @@ def _index_of(frame: Any) -> Any:
 
 
 def _matrix(name: str, table: pa.Table, index: Any) -> LoadedFile:
-    labels = [own for own in table.column_names if key(own) in map(key, PROBE)]
+    labels = [
+        own for own in table.column_names if key(own) in map(key, PROBE) or ID_HEADING.fullmatch(key(own))
+    ]
     labels = labels or ([str(index.name)] if index is not None and index.name else [])
+    if len(labels) > 1:
+        raise InputError(f"Its columns {labels[0]!r} and {labels[1]!r} could both name the probes. Keep one.")
     ids = table[labels[0]] if labels else index
-    scores = table.drop_columns(labels[:1])
+    truth = table["truth"] if "truth" in table.column_names else None
+    scores = table.drop_columns(labels if truth is None else [*labels, "truth"])
     if not scores.num_columns or any(
-        not is_score(field.type) or key(field.name) in LONG_COLUMNS for field in scores.schema
+        not is_score(field.type) or key(field.name) in NOT_CANDIDATES for field in scores.schema
     ):
         raise InputError(
             "Expected the columns probe_id, candidate_id and score, or a column of numbers for each "
             f"candidate. The columns are {table.column_names!s:.200}."
         )
     matrix = np.column_stack([column.to_numpy() for column in scores.columns])
-    batch = make_batch(range(len(table)) if ids is None else ids, {name: matrix}, gallery=scores.column_names)
+    batch = make_batch(
+        range(len(table)) if ids is None else ids, {name: matrix}, gallery=scores.column_names, truth=truth
+    )
     return LoadedFile(batch, positional=ids is None)
 
 

@@ -27,6 +27,8 @@ def with_truth(batches: Sequence[pa.RecordBatch], truth: Any, by_row: bool) -> L
     """`by_row` says that the caller put the probes in this order, as the rows of an array."""
     probes = [probe for batch in batches for probe in batch["probe_id"].cast(pa.string()).to_pylist()]
     truth = _by_index(truth, probes, by_row)
+    if hasattr(truth, "to_dict") and not hasattr(truth, "__array__") and not frames.is_frame(truth):
+        truth = truth.to_dict()  # the Qrels of ranx
     if isinstance(truth, str | os.PathLike):
         return with_table(batches, open_truth(truth))
     if isinstance(truth, Mapping):

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,15 +13,11 @@ import pyarrow.compute as pc
 from streamfuse.batch.build import make_batch
 from streamfuse.batch.ids import id_array
 from streamfuse.batch.merge import merge_batches
-from streamfuse.batch.schema import matcher_names
+from streamfuse.batch.schema import PROBE_FIELDS, matcher_names
 from streamfuse.connectors.files.faiss import faiss_shortlists
-from streamfuse.connectors.memory import frames
-from streamfuse.errors import InputError, suggest
+from streamfuse.connectors.memory import Gallery, Runs, frames
+from streamfuse.errors import ConflictError, InputError, suggest
 from streamfuse.plugin import LoadedFile
-
-# docs/python.md lists what these can be. pandas and polars are optional, so no type can name them all.
-Runs: TypeAlias = Any
-Gallery: TypeAlias = Iterable[Any] | Mapping[str, Iterable[Any]] | None
 
 
 def load_runs(runs: Runs, probe_ids: Iterable[Any] | None, gallery: Gallery) -> LoadedFile:
@@ -35,7 +32,10 @@ def load_runs(runs: Runs, probe_ids: Iterable[Any] | None, gallery: Gallery) -> 
     elif isinstance(runs, Mapping) and runs:
         for name in gallery if isinstance(gallery, Mapping) else ():
             if name not in runs:
-                raise InputError(f"gallery names a matcher {name!r} that is not there. {suggest(name, runs)}")
+                raise InputError(
+                    f"gallery is a list of ids, or one for each matcher, and there is no matcher {name!r}. "
+                    f"{suggest(str(name), map(str, runs))}"
+                )
         parts = {name: _load_run(name, run, gallery) for name, run in runs.items()}
     else:
         raise InputError(
@@ -48,11 +48,12 @@ def load_runs(runs: Runs, probe_ids: Iterable[Any] | None, gallery: Gallery) -> 
 
 
 def _load_run(name: str, run: Any, galleries: Gallery) -> LoadedFile:
-    if not isinstance(name, str):
-        raise InputError(f"A matcher's name is text, not {name!r}.")
+    if not isinstance(name, str) or name in PROBE_FIELDS.names:
+        raise InputError(f"A matcher cannot be called {name!r}.")
     own = galleries.get(name) if isinstance(galleries, Mapping) else galleries
     gallery = {name: own} if own is not None and isinstance(galleries, Mapping) else own
     try:
+        run = _unwrapped(run)
         if frames.is_frame(run):
             return frames.one_matcher(name, run)
         column = None if isinstance(run, Mapping) else _column(run)
@@ -68,9 +69,18 @@ def _load_run(name: str, run: Any, galleries: Gallery) -> LoadedFile:
     return LoadedFile(make_batch(run, {name: list(run.values())}))
 
 
+def _unwrapped(run: Any) -> Any:
+    """A pandas Series whose index names the probes, or a Run of ranx."""
+    if nw.dependencies.is_pandas_series(run):
+        if run.index.nlevels > 1:
+            return run.to_frame(run.name or "score")
+        return run.to_dict() if run.index.name or run.index.dtype.kind not in "iu" else run
+    return run.to_dict() if hasattr(run, "to_dict") and not frames.is_frame(run) else run
+
+
 def _column(run: Any) -> Any:
     """What make_batch takes for a matcher."""
-    if isinstance(run, tuple) and len(run) == 2 and all(getattr(own, "ndim", 0) == 2 for own in run):
+    if isinstance(run, tuple | list) and len(run) == 2 and all(getattr(own, "ndim", 0) == 2 for own in run):
         return faiss_shortlists(*run)
     if isinstance(run, pa.Array | pa.ChunkedArray):
         return run if isinstance(run, pa.Array) else run.combine_chunks()
@@ -112,7 +122,7 @@ def _joined(parts: Mapping[str, LoadedFile], ids: pa.Array | None) -> LoadedFile
                 )
         if not named:
             return LoadedFile(merge_batches(list(rows.values())), positional=not given)
-    aligned = _aligned(rows | named)
+    aligned = _apart(_aligned(rows | named))
     return LoadedFile(
         merge_batches([aligned[name] for name in parts]), labels=pa.concat_tables(labels) if labels else None
     )
@@ -141,3 +151,17 @@ def _aligned(batches: Mapping[str, pa.RecordBatch]) -> dict[str, pa.RecordBatch]
         name: batch if ids[name].equals(everyone) else batch.take(pc.index_in(everyone, ids[name]))
         for name, batch in batches.items()
     }
+
+
+def _apart(batches: dict[str, pa.RecordBatch]) -> dict[str, pa.RecordBatch]:
+    """A context column on which the matchers' frames differ, such as `quality`, becomes `face_quality`."""
+    columns = Counter(column for batch in batches.values() for column in batch.schema.names)
+    for column in (own for own, count in columns.items() if count > 1 and own not in PROBE_FIELDS.names):
+        holders = {name: batch for name, batch in batches.items() if column in batch.schema.names}
+        try:
+            merge_batches([batch.select(["probe_id", column]) for batch in holders.values()])
+        except ConflictError:
+            for name, batch in holders.items():
+                place = batch.schema.names.index(column)
+                batches[name] = batch.set_column(place, f"{name}_{column}", batch[place])
+    return batches

@@ -14,11 +14,11 @@ from streamfuse.batch.ids import id_array
 from streamfuse.batch.schema import matcher_names
 from streamfuse.batch.validate import check_arrow, check_batch, check_schema, find_matchers
 from streamfuse.connectors.files.chunks import BATCH_BYTES, BATCH_PROBES
-from streamfuse.connectors.files.readers.table import holds_comparisons
 from streamfuse.connectors.files.source import Source
 from streamfuse.connectors.files.truth import from_label_columns
+from streamfuse.connectors.memory import Gallery, Runs
 from streamfuse.connectors.memory.labels import Grades, LabelledBatches, with_table, with_truth
-from streamfuse.connectors.memory.runs import Gallery, Runs, load_runs
+from streamfuse.connectors.memory.runs import load_runs
 from streamfuse.errors import InputError
 
 
@@ -81,36 +81,17 @@ def open_runs(
         if truth is None:
             return runs
         return MemorySource(with_truth(list(runs.batches()), truth, by_row=False), runs.matchers)
-    labelled = _convert(runs, truth, probe_ids, gallery, numbers=count())
+    labelled = convert(runs, truth, probe_ids, gallery, numbers=count())
     if not len(labelled.batches[0]):
         raise InputError("There are no probes.")
     return MemorySource(labelled, find_matchers(labelled.batches[0].schema))
 
 
-def to_batch(
-    runs: Runs,
-    truth: Any = None,
-    probe_ids: Iterable[Any] | None = None,
-    gallery: Gallery = None,
-    numbers: Iterator[int] | None = None,
-) -> pa.RecordBatch:
-    """One batch of a stream. Rows without ids take the next `numbers`, or are refused if there are none."""
-    if (
-        isinstance(runs, pa.RecordBatch)
-        and truth is None
-        and probe_ids is None
-        and gallery is None
-        and not holds_comparisons(runs.schema)
-    ):
-        return check_arrow(runs)
-    if isinstance(runs, Source):
-        raise InputError("Files may hold many batches. Give them to score_all.")
-    return _convert(runs, truth, probe_ids, gallery, numbers).batches[0]
-
-
-def _convert(
+def convert(
     runs: Runs, truth: Any, probe_ids: Iterable[Any] | None, gallery: Gallery, numbers: Iterator[int] | None
 ) -> LabelledBatches:
+    if isinstance(runs, Source):
+        raise InputError("Files may hold many batches. Give them to score_all.")
     loaded = load_runs(runs, probe_ids, gallery)
     batch = check_arrow(loaded.batch)
     if loaded.positional:

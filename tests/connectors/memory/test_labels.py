@@ -54,6 +54,7 @@ def test_integer_labels_beside_a_gap_stay_integers():
     assert (scorer.summary()["rank1"], scorer.summary()["labelled"]) == (1, 2)
     frame = pd.DataFrame({"probe_id": [0, 1, 2], "truth": [0, 1, None]})
     assert counts(frame, {"m": np.eye(3)})[2][0] == 1
+    assert counts(None, {"m": pd.DataFrame(np.eye(3)).assign(truth=frame["truth"])}) == (2, 2, [1, 1, 1])
 
 
 def test_row_numbers_left_by_a_shuffle_are_not_taken_for_ids():

@@ -41,6 +41,9 @@ ONE_MATCHER = {
     "faiss": searched,
     "long pandas": lambda own: long(score=own),
     "long pandas, indexed": lambda own: long(cosine=own).set_index(["probe_id", "candidate_id"]),
+    "long Series": lambda own: long(score=own).set_index(["probe_id", "candidate_id"])["score"],
+    "Series of shortlists": lambda own: pd.Series(nested(own)).iloc[::-1],
+    "wide, with a column of ids": lambda own: pd.DataFrame(own, columns=GALLERY).assign(id=PROBES),
     "long polars": lambda own: pl.from_pandas(long(score=own)),
     "long arrow": lambda own: pa.Table.from_pandas(long(score=own), preserve_index=False),
     "long, as PyTerrier names it": lambda own: long(score=own).set_axis(["qid", "docno", "score"], axis=1),
@@ -102,6 +105,16 @@ def test_a_probe_that_one_matcher_lacks_rests_on_the_others():
     assert fuse(runs, **PLAIN).to_pydict()["score"] == [4, 2]
 
 
+def test_a_matcher_whose_frame_is_empty_has_failed():
+    check(fuse({"face": nested(FACE + IRIS), "iris": long(score=IRIS)[:0]}, **PLAIN))
+
+
+def test_context_that_differs_between_frames_is_kept_for_each_matcher():
+    runs = {name: long(score=FACE).assign(site="north", version=name) for name in ("face", "iris")}
+    row = Scorer().score(runs).to_pylist()[0]
+    assert [row[key] for key in ("site", "face_version", "iris_version")] == ["north", "face", "iris"]
+
+
 def test_a_column_of_distances_stays_one_under_another_name():
     table = fuse({"iris": long(distance=IRIS)}, top=1).sort_by("probe_id")
     assert table["candidate_id"].to_pylist() == [GALLERY[own] for own in IRIS.argmin(axis=1)]
@@ -110,6 +123,9 @@ def test_a_column_of_distances_stays_one_under_another_name():
 def test_a_scorer_numbers_rows_across_its_batches():
     scorer = Scorer()
     assert [scorer.score({"face": FACE})["probe_id"].to_pylist() for _ in "ab"] == [list("012"), list("345")]
+    with pytest.raises(InputError):
+        scorer.score({"stranger": FACE})
+    assert scorer.score({"face": FACE})["probe_id"].to_pylist() == list("678")
 
 
 @pytest.mark.parametrize(
@@ -128,6 +144,9 @@ def test_a_scorer_numbers_rows_across_its_batches():
         ({"face": FACE}, {"gallery": {"fase": GALLERY}}, "Did you mean 'face'"),
         ({"face": long(a=FACE, b=IRIS)}, {}, "several columns"),
         ({"face": pd.DataFrame({"from": [1], "to": [2], "score": [0.5]})}, {}, "candidate_id"),
+        ({"face": pd.DataFrame(FACE).assign(label=[7, 8, 9])}, {}, "for each candidate"),
+        ({"face": pd.DataFrame(FACE, columns=list("aabb"))}, {}, "two columns of one name"),
+        ({"face": FACE}, {"gallery": dict(enumerate(GALLERY))}, "no matcher 0"),
         (pd.DataFrame(FACE), {}, "{name: frame}"),
         ({"face": [[0.1, 0.2], [0.3]]}, {}, "one length"),
         ({"face": {}}, {}, "no probes"),
