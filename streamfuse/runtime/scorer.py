@@ -61,7 +61,7 @@ class Scorer:
         plugins: Sequence[object] | Registry = (),
         **settings: Any,
     ) -> None:
-        methods = {"normalizer": normalizer, "fusion": fusion, "top": top}
+        methods: dict[str, Any] = {"normalizer": normalizer, "fusion": fusion, "top": top}
         arguments = read_arguments(config=config, model=model, plugins=plugins, **methods, **settings)
         self._configuration = arguments.configuration()
         self._partition: Partition | None = None

@@ -40,6 +40,9 @@ def notes_on(experiment: Experiment, figures: Mapping[str, Any]) -> Iterator[str
     for fusion in figures["fusions"]:
         if fusion["trained_on"]:
             yield f"{fusion['name']} was {TRAINING[fusion['trained_on']]}."
+    several = np.count_nonzero(experiment.scores.mates > 1)
+    if several and any(fusion["trained_on"] == "earlier probes" for fusion in figures["fusions"]):
+        yield f"A stream's label is one mate, so nothing was learned from the labels of {several:,} probes."
     if any(fusion["trained_on"] not in ONE_MODEL for fusion in figures["fusions"]):
         yield (
             "Where several models share the probes, no threshold is given: it would not hold for any one of "

@@ -5,6 +5,7 @@ Everywhere else a person's images are collapsed to the best one before anything 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from streamfuse.batch.build import dense_column
 from streamfuse.batch.gallery import gallery_metadata, gallery_text, parse_gallery
 from streamfuse.batch.schema import PADDING_IDS, is_dense, matcher_names
 from streamfuse.scoring.comparisons import all_comparisons
+from streamfuse.scoring.gallery_index import index_of
 from streamfuse.scoring.plan import Plan
 
 
@@ -34,11 +36,16 @@ class Images(NamedTuple):
 class ImageRanker:
     def __init__(self, scores: ScoreSet, ties: Ties, depth: int) -> None:
         self._scores, self._ties, self._depth = scores, ties, depth
-        self._images = [
-            {name: _images(batch, name, scores.ids) for name in matcher_names(batch.schema)}
+        self._repeats = any(
+            _has_repeats(batch, name, scores.ids)
             for batch in scores.batches
-        ]
-        self._repeats = any(_has_repeats(own.people) for found in self._images for own in found.values())
+            for name in matcher_names(batch.schema)
+        )
+
+    @cached_property
+    def _images(self) -> list[dict[str, Images]]:
+        batches, ids = self._scores.batches if self._repeats else [], self._scores.ids
+        return [{name: _images(own, name, ids) for name in matcher_names(own.schema)} for own in batches]
 
     def matcher(self, number: int) -> Searches | None:
         return self._searches([self._scores.plan.names[number]], None, number)
@@ -119,6 +126,11 @@ def _numbers(some: pa.Array, ids: pa.Array) -> Ints:
     return np.asarray(pc.index_in(some.cast(pa.string()), ids).fill_null(-1), np.int64)
 
 
-def _has_repeats(people: Ints) -> bool:
-    ordered = np.sort(people, axis=1)
-    return bool(((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any())
+def _has_repeats(batch: pa.RecordBatch, name: str, ids: pa.Array) -> bool:
+    column = batch[name]
+    if is_dense(column.type):
+        return index_of(batch.schema).galleries[name].templates is not None
+    lists = views.shortlists(column)
+    probes = np.repeat(np.arange(len(column)), np.diff(lists.offsets))
+    pairs = (probes * len(ids) + _numbers(lists.ids, ids))[~np.asarray(pc.is_in(lists.ids, PADDING_IDS))]
+    return len(np.unique(pairs)) < len(pairs)

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamfuse.batch.build import make_batch
-from streamfuse.connectors.memory import to_batch
-from streamfuse.connectors.memory.runs import Gallery
+from streamfuse.connectors.memory import Gallery, to_batch
 from streamfuse.errors import InputError
 
 

@@ -48,6 +48,21 @@ def test_several_mates_and_one_probe_with_none(truth):
     assert evaluate(RUNS, truth).figures["fused"]["map"] == pytest.approx((1 + 1 / 3) / 2)
 
 
+def test_training_takes_every_mate_as_one():
+    rng = np.random.default_rng(0)
+    mates = np.eye(60) + np.roll(np.eye(60), 1, axis=1)
+    scores = rng.normal(size=(60, 60)) + 3 * mates
+    model = streamfuse.fit(
+        {"m": scores}, list(map(np.flatnonzero, mates)), normalizer="fnorm", fusion="sum", fpir=None
+    )
+    fused = (
+        streamfuse.fuse({"m": scores}, model=model).to_pandas().astype({"probe_id": int, "candidate_id": int})
+    )
+    means = fused.groupby(mates[fused["probe_id"], fused["candidate_id"]])["score"].mean()
+    # F-norm puts the means of the two classes at 0 and 1.
+    assert list(means) == pytest.approx([0, 1], abs=1e-6)
+
+
 def test_integer_labels_beside_a_gap_stay_integers():
     scorer = Scorer()
     scorer.score({"m": np.eye(3)}, pd.Series([0, 1, None]))
