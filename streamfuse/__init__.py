@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from streamfuse.batch.build import make_batch
     from streamfuse.connectors.files.faiss import faiss_shortlists
     from streamfuse.connectors.files.source import read
-    from streamfuse.errors import InputError, PluginError, SettingsError, StorageError, StreamfuseError
+    from streamfuse.errors import (
+        ConflictError,
+        InputError,
+        PluginError,
+        SettingsError,
+        StorageError,
+        StreamfuseError,
+    )
     from streamfuse.plugin.alert import Alert
     from streamfuse.runtime.fuse import fuse
     from streamfuse.runtime.scorer import Scorer
@@ -21,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Alert",
     "Client",
+    "ConflictError",
     "InputError",
     "PluginError",
     "Scorer",
@@ -42,6 +50,7 @@ __all__ = [
 _HOMES = {
     "Alert": "plugin.alert",
     "Client": "service.client",
+    "ConflictError": "errors",
     "InputError": "errors",
     "PluginError": "errors",
     "Scorer": "runtime.scorer",

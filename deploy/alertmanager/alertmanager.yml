@@ -17,4 +17,4 @@ inhibit_rules:
   # An alert may come twice: from streamfuse's notifier, and through Prometheus. The first says more.
   - source_matchers: [alertname=~"Streamfuse.+", alertname!="StreamfuseAlertOpen", rule=~".+"]
     target_matchers: [alertname="StreamfuseAlertOpen"]
-    equal: [stream, rule, matcher]
+    equal: [stream, rule, matcher, segment, key]

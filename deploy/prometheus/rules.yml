@@ -34,7 +34,7 @@ groups:
         expr: streamfuse_alert_firing == 1
         for: 30s
         annotations:
-          summary: "{{ $labels.rule }} is firing{{ with $labels.matcher }} for {{ . }}{{ end }}. The dashboard has the cause."
+          summary: "{{ $labels.rule }} is firing{{ with $labels.matcher }} for {{ . }}{{ end }}{{ with $labels.segment }} in {{ . }}{{ end }}. The dashboard has the cause."
 
       - alert: StreamfuseMatcherMissing
         expr: >-

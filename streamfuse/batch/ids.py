@@ -1,7 +1,7 @@
 """Ids as people and data frames hold them, turned into text."""
 
-from collections.abc import Iterable, Sized
-from typing import Any
+from collections.abc import Iterable, Mapping, Sized
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,19 @@ def id_array(ids: Iterable[Any]) -> pa.Array:
 
 def label_array(labels: Iterable[Any]) -> pa.Array:
     return id_array(map(_one_label, labels))
+
+
+def label_texts(labels: Mapping[Any, Any]) -> dict[Any, str | Literal[False] | None]:
+    """By probe id: the mate's id, False for a probe that is not enrolled, or None for no label."""
+
+    def read(label: Any) -> str | Literal[False] | None:
+        if not isinstance(label, bool | np.bool_):
+            return id_text(_one_label(label)) or None
+        if label:
+            raise InputError("A label is the mate's id, False for a probe that is not enrolled, or None.")
+        return False
+
+    return {id_text(probe_id): read(label) for probe_id, label in labels.items()}
 
 
 def is_missing(value: Any) -> bool:

@@ -12,14 +12,15 @@ from streamfuse.batch.schema import GALLERY_KEY, PROBE_FIELDS, is_dense
 from streamfuse.batch.validate import probe_columns
 from streamfuse.errors import ConflictError
 
-_REMEDIES = {"truth": "A probe has one mate.", "time": "Give the probe's own time, or give it only once."}
+_REMEDIES = {"truth": "A probe has one mate."}
 
 
 def merge_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     """Batches with the same probes in the same order, and other matchers, side by side.
 
     Any of them may give a probe's label, time or context, and null says nothing. Two different values are
-    a ConflictError. A probe is enrolled if it has a mate in any matcher's gallery.
+    a ConflictError, except that each may stamp its own time: the probe's is the earliest. A probe is
+    enrolled if it has a mate in any matcher's gallery.
     """
     schema = merge_schemas([batch.schema for batch in batches])
     given = [
@@ -32,6 +33,9 @@ def merge_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
             [pc.or_(own["truth"].is_valid(), _is_true(own["enrolled"])) for own in given], axis=0
         )
         merged["enrolled"] = pc.if_else(has_mate, True, pc.coalesce(*(own["enrolled"] for own in given)))
+    if "time" in schema.names:
+        earliest = pc.min_element_wise(*(own["time"].cast(pa.int64()) for own in given))
+        merged["time"] = earliest.cast(schema.field("time").type)
     for field in schema:
         if field.name not in merged:
             columns = [own[field.name] for own in given if field.name in own]

@@ -11,7 +11,19 @@ from streamfuse.cli.display import printable
 from streamfuse.cli.groups import expand_groups
 from streamfuse.errors import StreamfuseError
 
-COMMANDS = ("demo", "run", "explain", "serve", "send", "drill", "fit", "evaluate", "predict", "plugins")
+COMMANDS = (
+    "demo",
+    "run",
+    "explain",
+    "serve",
+    "send",
+    "configure",
+    "drill",
+    "fit",
+    "evaluate",
+    "predict",
+    "plugins",
+)
 
 app = typer.Typer(
     help="Fuse the scores of identification matchers as they stream, and learn which matcher has broken.",

@@ -74,6 +74,7 @@ def show_alert(alert: "Alert", screen: "Console | None" = None) -> None:
     from rich.text import Text
 
     subject = alert.rule if alert.matcher is None else f"{alert.rule} ({alert.matcher})"
+    subject += "" if alert.segment is None else f" in {alert.segment}"
     heading = (
         printable(f"{alert.state.upper()} {subject}"),
         "bold red" if alert.state == "firing" else "bold green",

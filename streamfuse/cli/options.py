@@ -105,7 +105,7 @@ class ScoringOptions(MatcherOptions):
         flags: dict[str, Any] = {
             "normalizer": self.normalizer,
             "fusion": self.fusion,
-            "matchers": _weights(self.weight or ()),
+            "matchers": _by_matcher("weight", "W", self.weight),
             "top": self.top,
             "threshold": self.threshold,
             "cutoff": self.cutoff,
@@ -154,18 +154,36 @@ class StreamOptions(ScoringOptions):
             help="Instead of a threshold: the share of searches without a mate that may match. Needs labels.",
         ),
     ] = None
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also watch each value of this column, such as a site.")
+    ] = None
+    mode: Annotated[
+        list[str] | None,
+        Option(metavar="MATCHER=active|shadow|off", help="A shadow does not count. Repeatable."),
+    ] = None
+    quarantined: Annotated[
+        list[str] | None,
+        Option(
+            metavar="MATCHER=true|false",
+            help="Take one out or put it back, by hand. Repeatable.",
+        ),
+    ] = None
 
     def layers(self) -> list[dict[str, Any]]:
-        return [*super().layers(), {"fpir": self.fpir}]
+        return [
+            *super().layers(),
+            {"fpir": self.fpir, "by": self.by, "matchers": _by_matcher("mode", "MODE", self.mode)},
+            {"matchers": _by_matcher("quarantined", "true", self.quarantined)},
+        ]
 
 
-def _weights(flags: Sequence[str]) -> dict[str, dict[str, str]]:
-    weights: dict[str, dict[str, str]] = {}
-    for flag in flags:
-        name, _, weight = flag.rpartition("=")
-        if not name or name in weights:
+def _by_matcher(key: str, example: str, flags: Sequence[str] | None) -> dict[str, dict[str, str]]:
+    matchers: dict[str, dict[str, str]] = {}
+    for flag in flags or ():
+        name, _, value = flag.rpartition("=")
+        if not name or name in matchers:
             raise SettingsError(
-                f"Cannot read --weight {flag!r}. Write --weight MATCHER=W, once for each matcher."
+                f"Cannot read --{key} {flag!r}. Write --{key} MATCHER={example}, once for each matcher."
             )
-        weights[name] = {"weight": weight}
-    return weights
+        matchers[name] = {key: value}
+    return matchers

@@ -15,14 +15,14 @@ def show_summary(summary: Figures) -> None:
     alerted = {alert["matcher"]: alert["rule"] for alert in summary["open_alerts"]}
 
     def errors(figures: Figures) -> str:
-        return number(round((1 - figures["rank1"]) * labelled))
+        return UNDEFINED if figures["rank1"] is None else number(round((1 - figures["rank1"]) * labelled))
 
     accuracy: dict[str, Callable[[Figures], str]] = (
         {"rank-1": lambda figures: percent(figures["rank1"]), "errors": errors} if labelled else {}
     )
     own: dict[str, Callable[[Figures], str]] = {
         "estimated rank-1": _estimate,
-        "no answer": lambda figures: number(summary["probes"] - figures["answered"]),
+        "no answer": lambda figures: number(figures["failures"] + figures["empty"] + figures["late"]),
         "mean": lambda figures: number(figures["mean"]),
         "std": lambda figures: number(figures["std"]),
     }
@@ -31,7 +31,7 @@ def show_summary(summary: Figures) -> None:
     rows = [
         [
             name,
-            "quarantined" if figures["quarantined"] else alerted.get(name, "ok"),
+            _state(figures, alerted.get(name)),
             *(cell(figures) for cell in (accuracy | own).values()),
         ]
         for name, figures in matchers.items()
@@ -41,6 +41,12 @@ def show_summary(summary: Figures) -> None:
     probes = "1 probe" if summary["probes"] == 1 else f"{summary['probes']:,} probes"
     title = f"{probes}, {labelled:,} with a known mate" if labelled else f"{probes}, none labelled"
     show_table(["matcher", "state", *accuracy, *own], rows, title, text=2)
+
+
+def _state(figures: Figures, rule: str | None) -> str:
+    if figures["mode"] != "active":
+        return ", ".join(filter(None, (figures["mode"], rule)))
+    return "quarantined" if figures["quarantined"] else rule or "ok"
 
 
 def _estimate(figures: Figures) -> str:

@@ -18,25 +18,24 @@ if TYPE_CHECKING:
 LARGEST_BATCH = 5000
 PACED_BATCHES_PER_SECOND = 10
 
+URL_HELP = "grpc://, grpc+tls://, http:// or https://, then HOST:PORT."
+RetrySeconds = Annotated[
+    float, Option(metavar="SECONDS", min=0, help="How long to keep trying while the service is busy or away.")
+]
+CaFile = Annotated[Path | None, Option(metavar="FILE.pem", help="The certificate to trust for TLS.")]
+
 
 def send(
     *,
     inputs: InputOptions,
-    to: Annotated[
-        str, Option(metavar="URL", help="grpc://, grpc+tls://, http:// or https://, then HOST:PORT.")
-    ] = "grpc://127.0.0.1:8815",
+    to: Annotated[str, Option(metavar="URL", help=URL_HELP)] = "grpc://127.0.0.1:8815",
     rate: Annotated[
         float | None,
         Option(metavar="PROBES", callback=positive, help="Per second. Default: as fast as it goes."),
     ] = None,
-    retry_seconds: Annotated[
-        float,
-        Option(metavar="SECONDS", min=0, help="How long to keep trying while the service is busy or away."),
-    ] = 60.0,
+    retry_seconds: RetrySeconds = 60.0,
     token_file: TokenFile = None,
-    ca_file: Annotated[
-        Path | None, Option(metavar="FILE.pem", help="The certificate to trust for TLS.")
-    ] = None,
+    ca_file: CaFile = None,
     plugin: Plugins = None,
     json: Json = False,
 ) -> None:

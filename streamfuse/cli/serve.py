@@ -40,16 +40,23 @@ class NetworkOptions:
     http: Annotated[str, Option(metavar="HOST:PORT", help="Port 0 takes any free port.")] = "127.0.0.1:8000"
     flight: Annotated[str, Option(metavar="HOST:PORT", help="For Arrow Flight.")] = "127.0.0.1:8815"
     token_file: TokenFile = None
+    admin_token_file: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="The only token that may change settings. Default: STREAMFUSE_ADMIN_TOKEN."
+        ),
+    ] = None
     tls_cert: Annotated[Path | None, Option(metavar="FILE.pem", help="Encrypt both protocols.")] = None
     tls_key: Annotated[Path | None, Option(metavar="FILE.pem", help="The certificate's key.")] = None
 
     def access(self) -> "Access":
-        from streamfuse.service.access import Access, Address, Tls, read_token
+        from streamfuse.service.access import ADMIN_VARIABLE, Access, Address, Tls, read_token
 
         if (self.tls_cert is None) != (self.tls_key is None):
             raise SettingsError("TLS needs both --tls-cert and --tls-key.")
         tls = Tls(self.tls_cert, self.tls_key) if self.tls_cert and self.tls_key else None
-        return Access(Address.parse(self.http), Address.parse(self.flight), read_token(self.token_file), tls)
+        token, admin_token = read_token(self.token_file), read_token(self.admin_token_file, ADMIN_VARIABLE)
+        return Access(Address.parse(self.http), Address.parse(self.flight), token, tls, admin_token)
 
 
 def serve(
@@ -78,6 +85,14 @@ def serve(
         float,
         Option(metavar="SECONDS", callback=positive, help="How long a probe waits for its other matchers."),
     ] = 2.0,
+    shadow_wait: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            callback=positive,
+            help="How long it may then wait for shadow matchers. Default: not at all.",
+        ),
+    ] = None,
     horizon: Annotated[
         int,
         Option(metavar="PROBES", min=1, max=2**62, help="How far back a resend or a label finds its probe."),
@@ -124,7 +139,12 @@ def serve(
         configuration.for_matchers(names)  # a mistake here should leave no directory behind
     notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]
     check_access(access)
-    limits = Limits(deadline=deadline, pending_probes=max_pending, request_bytes=max_request_mib * 2**20)
+    limits = Limits(
+        deadline=deadline,
+        shadow_wait=shadow_wait or 0.0,
+        pending_probes=max_pending,
+        request_bytes=max_request_mib * 2**20,
+    )
     with ExitStack() as last, ExitStack() as stack:
         store = Store(
             out,

@@ -31,7 +31,34 @@ def record(known: Open, alert: Alert) -> Open:
 
 
 def resolution(firing: Mapping[str, Any], sequence: int, message: str) -> Alert:
-    return Alert(**{**firing, "state": "resolved", "sequence": sequence, "message": message, "figures": {}})
+    figures = {"shadow": True} if is_shadow(firing) else {}
+    return Alert(
+        **{**firing, "state": "resolved", "sequence": sequence, "message": message, "figures": figures}
+    )
+
+
+def is_shadow(alert: Mapping[str, Any]) -> bool:
+    """Whether it is about a matcher in shadow, and so about no answer."""
+    return alert["figures"].get("shadow") is True
+
+
+def with_mode(alert: Alert, plan: Plan) -> Alert:
+    figures = {key: value for key, value in alert.figures.items() if key != "shadow"}
+    shadow = alert.matcher is not None and alert.matcher not in plan.active
+    return replace(alert, figures=figures | ({"shadow": True} if shadow else {}))
+
+
+def follow_modes(known: Open, plan: Plan, sequence: int) -> tuple[Open, list[Alert]]:
+    """An open alert closes and fires anew when its matcher enters or leaves shadow: its severity changes."""
+    after, changes = [], []
+    for firing in known:
+        anew = with_mode(Alert(**{**firing, "sequence": sequence}), plan)
+        if is_shadow(vars(anew)) == is_shadow(firing):
+            after.append(firing)
+        else:
+            after.append(asdict(anew))
+            changes += [resolution(firing, sequence, f"The mode of {anew.matcher} has changed."), anew]
+    return after, changes
 
 
 def quarantine(plan: Plan, known: Open) -> Quarantine:

@@ -53,7 +53,8 @@ def change_plan(old: Plan, state: State, new: Plan) -> tuple[fold.Folded, list[s
         after["learning"] = learning.schedule(probes, probes)
     message = "The settings that this alert rested on have changed."
     resolved = [alerts.resolution(alert, max(probes - 1, 0), message) for alert in closed]
-    folded = fold.next_plan(new, learning.learn(new, after), resolved)
+    after["open"], raised_anew = alerts.follow_modes(after["open"], new, max(probes - 1, 0))
+    folded = fold.next_plan(new, learning.learn(new, after), resolved + raised_anew)
     partly = [key for key, own in observers_of(new).items() if own.fused_fields and change.redecided]
     return folded, [
         *(f"matchers.{name}" for name in new.names if name in change.known and name not in change.since),

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamfuse.monitor.accuracy import Accuracy
 from streamfuse.monitor.agreement import Agreement
-from streamfuse.monitor.alerts import checked_alerts
+from streamfuse.monitor.alerts import checked_alerts, with_mode
 from streamfuse.monitor.axes import add_segments, start_state
 from streamfuse.monitor.distributions import Distributions
 from streamfuse.monitor.input_checks import InputChecks
@@ -63,4 +63,6 @@ def call_observers(
             if isinstance(observer, AlertRule):
                 alerts += checked_alerts(raised or (), observer, plan.names, state["segments"], sequences)
             states[key] = copy_state(own, share_arrays=True)
-    return states, sorted(alerts, key=lambda alert: (alert.sequence, alert.rule))
+    return states, sorted(
+        (with_mode(alert, plan) for alert in alerts), key=lambda alert: (alert.sequence, alert.rule)
+    )

@@ -8,7 +8,7 @@ from streamfuse.plugin.evidence import CONTENDERS, Evidence, Labels, Status
 from streamfuse.plugin.fuser import AdditiveFuser, Fuser
 from streamfuse.plugin.hooks import hookimpl
 from streamfuse.plugin.normalizer import Normalizer
-from streamfuse.plugin.notifier import Notice, Notifier
+from streamfuse.plugin.notifier import CorrectionNotice, Notice, Notifier
 from streamfuse.plugin.observer import Learner, Observer, State
 from streamfuse.plugin.reader import IndexedFile, LoadedFile, Reader
 from streamfuse.plugin.rows import Rows, row_sum
@@ -23,6 +23,7 @@ __all__ = [
     "Array",
     "Ballot",
     "Bools",
+    "CorrectionNotice",
     "Evidence",
     "Floats",
     "Fuser",

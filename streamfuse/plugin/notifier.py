@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import ClassVar, Literal
 
 from streamfuse.plugin.alert import Alert
+from streamfuse.plugin.correction import Correction
 from streamfuse.plugin.method import Method
 
 
@@ -18,6 +19,15 @@ class Notice(Alert):
     time: datetime
     severity: Literal["critical", "warning"]
     stream: str = "streamfuse"  # the stream's stored name
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectionNotice(Correction):
+    """A correction as committed. Its `id` rises apart from those of alerts."""
+
+    id: int
+    time: datetime
+    stream: str
 
 
 class Notifier(Method):
@@ -35,3 +45,13 @@ class Notifier(Method):
 
     def remind(self, firing: Sequence[Notice]) -> None:
         """Called with the open alerts at start and every 30 seconds, for receivers that let alerts expire."""
+
+    def correct(self, corrections: Sequence[CorrectionNotice]) -> None:
+        """Deliver up to 1,000 corrections, in order and at least once. They hold probes' and people's ids.
+
+        It is called on a second thread, so that alerts never wait for it.
+        """
+
+    @property
+    def takes_corrections(self) -> bool:
+        return type(self).correct is not Notifier.correct

@@ -1,11 +1,13 @@
 """What a partition commits in one transaction."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from streamfuse.errors import SettingsError
 from streamfuse.monitor import fold
 from streamfuse.monitor.changes import change_plan
 from streamfuse.plugin import Alert, State
@@ -24,6 +26,8 @@ class Snapshot(NamedTuple):
     @classmethod
     def of(cls, configuration: Configuration, state: State | None = None) -> "Snapshot":
         """At its start, or where `state` left it."""
+        if state is None:
+            _check_new_names(configuration.plan.names)
         folded = fold.resume(configuration.plan, state or fold.start(configuration.plan))
         return cls(configuration, folded.plan, folded.state)
 
@@ -68,6 +72,7 @@ class Checkpoint:
     def reconfigure(self, new: Configuration, reason: str | None, changes: Mapping[str, Any]) -> list[str]:
         """Take in new settings. Returns what started afresh."""
         old, plan, state = self.snapshot
+        _check_new_names(set(new.layer["matchers"]) - set(old.layer["matchers"]))
         if new.plan.describe() == old.plan.describe() and fold.fits(new.plan, state):
             self.snapshot = Snapshot(new, plan, state)
             return []
@@ -104,6 +109,13 @@ class CheckpointStore(Protocol):
 
     def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:
         """Their answers in that order, with the labels now in force."""
+
+
+def _check_new_names(matchers: Iterable[str]) -> None:
+    """Names go into logs, pages and metrics. One that version 1.0 stored is kept, whatever it holds."""
+    for name in matchers:
+        if any(unicodedata.category(letter) == "Cc" for letter in name):
+            raise SettingsError(f"A matcher's name cannot hold a control character, as {name!r} does.")
 
 
 def with_labels(results: pa.RecordBatch, late: Mapping[int, Label]) -> pa.RecordBatch:

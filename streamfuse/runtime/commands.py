@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from streamfuse.batch.ids import id_array, label_array
-from streamfuse.errors import InputError, SettingsError
+from streamfuse.batch.ids import label_texts
+from streamfuse.errors import SettingsError
 from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
 from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Label
@@ -72,12 +71,7 @@ def configure(step: Checkpoint, patch: Mapping[str, Any], reason: str | None) ->
 
 
 def _labels(labels: Mapping[Any, Truth]) -> dict[str, Label]:
-    probes, values = [probe for probe, _ in labels.items()], [value for _, value in labels.items()]
-    flags = [isinstance(value, bool | np.bool_) for value in values]
-    if any(flag and value for flag, value in zip(flags, values, strict=True)):
-        raise InputError("A label is the mate's id, False for a probe that is not enrolled, or None.")
-    mates = label_array([None if flag else value for flag, value in zip(flags, values, strict=True)])
     return {
-        probe_id: Label(mate or None, False if flag else None)
-        for probe_id, mate, flag in zip(id_array(probes).to_pylist(), mates.to_pylist(), flags, strict=True)
+        probe_id: Label(label or None, False if label is False else None)
+        for probe_id, label in label_texts(labels).items()
     }

@@ -11,8 +11,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from streamfuse.errors import SettingsError
+from streamfuse.service.refusals import ForbiddenError
 
 TOKEN_VARIABLE = "STREAMFUSE_TOKEN"
+ADMIN_VARIABLE = "STREAMFUSE_ADMIN_TOKEN"
 
 
 class Address(NamedTuple):
@@ -52,12 +54,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def read_token(path: Path | None) -> str | None:
+def read_token(path: Path | None, variable: str = TOKEN_VARIABLE) -> str | None:
     """From the file if there is one, or else from the environment."""
     if path:
         return checked_token(path.read_text("utf-8-sig", "replace"), f"The token in {path}")
-    text = os.environ.get(TOKEN_VARIABLE)
-    return checked_token(text, TOKEN_VARIABLE) if text else None
+    text = os.environ.get(variable)
+    return checked_token(text, variable) if text else None
 
 
 def checked_token(text: str, subject: str) -> str:
@@ -78,8 +80,11 @@ class Access:
     flight: Address
     token: str | None = field(default=None, repr=False)
     tls: Tls | None = None
+    admin_token: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        if self.token and self.token == self.admin_token:
+            raise SettingsError("The admin token must differ from the producers' token.")
         for address in (self.http, self.flight):
             if self.token is None and not is_loopback(address.host):
                 raise SettingsError(
@@ -89,13 +94,24 @@ class Access:
 
     def admits(self, authorization: str) -> bool:
         """Given the Authorization header: a bearer token, or for browsers the password of HTTP Basic."""
-        if self.token is None:
-            return True
-        scheme, _, credentials = authorization.partition(" ")
-        offered = credentials.strip().encode(errors="replace")
-        if scheme.lower() == "basic":
-            try:
-                offered = base64.b64decode(offered).partition(b":")[2]
-            except ValueError:
-                return False
-        return scheme.lower() in ("bearer", "basic") and hmac.compare_digest(offered, self.token.encode())
+        return self.token is None or any(
+            _offers(authorization, own) for own in (self.token, self.admin_token)
+        )
+
+    def check_admin(self, authorization: str) -> None:
+        """Without an admin token, everyone who is admitted may change the stream."""
+        if self.admin_token and not _offers(authorization, self.admin_token):
+            raise ForbiddenError("Changing the settings, or accepting a drift, takes the admin token.")
+
+
+def _offers(authorization: str, token: str | None) -> bool:
+    scheme, _, credentials = authorization.partition(" ")
+    offered = credentials.strip().encode(errors="replace")
+    if token is None or scheme.lower() not in ("bearer", "basic"):
+        return False
+    if scheme.lower() == "basic":
+        try:
+            offered = base64.b64decode(offered).partition(b":")[2]
+        except ValueError:
+            return False
+    return hmac.compare_digest(offered, token.encode())

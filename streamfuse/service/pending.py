@@ -83,7 +83,7 @@ class PendingRequests:
             columns = self._with_columns(submission.batch, submission.matchers)
             check_stored(submission, stored, self._store)
             check_pending(submission, self._sources)
-        except StreamfuseError as error:
+        except (StreamfuseError, pa.ArrowException) as error:  # no request may end the scoring thread
             request.done.set_exception(error)
             return
         request.sequences = {probe_id: sequence for probe_id, (sequence, _) in stored.items()}
@@ -169,7 +169,7 @@ class PendingRequests:
                 batch = joined.batch()
                 # Columns that are named like a result's may be renamed otherwise once they meet.
                 self._columns = self._with_columns(batch, self._join.wanted)
-            except InputError as error:
+            except (InputError, pa.ArrowException) as error:
                 self._refuse(joined.ids, error)
             else:
                 self.ready.append(ReadyBatch(batch, joined.ids))

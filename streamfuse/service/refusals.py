@@ -1,19 +1,33 @@
 """Why the service turns a request down, in terms that HTTP and Flight share."""
 
-import json
 import logging
 import traceback
 from typing import NamedTuple
 
-from streamfuse.errors import ConflictError, InputError, PluginError, StorageError, StreamfuseError
+from pydantic_core import to_json
+
+from streamfuse.errors import (
+    ConflictError,
+    InputError,
+    PluginError,
+    SettingsError,
+    StorageError,
+    StreamfuseError,
+)
 
 RETRY_SECONDS = 1
+# gRPC drops an error whose metadata passes 8 KiB, and Flight puts each part of it there more than once.
+JSON_BYTES, MESSAGE_BYTES = 2048, 500
 
 log = logging.getLogger("streamfuse")
 
 
 class TooLargeError(InputError):
     """A request is past a limit."""
+
+
+class ForbiddenError(StreamfuseError):
+    """The caller's token is a producer's, and this takes the admin's."""
 
 
 class BusyError(StreamfuseError):
@@ -34,13 +48,19 @@ class Refusal(NamedTuple):
         return self.status in (429, 503)
 
     def as_json(self) -> bytes:
-        return json.dumps({"status": self.status, "detail": self.message}).encode()
+        """Within JSON_BYTES, whatever room its characters take."""
+        detail = self.message
+        while len(text := to_json({"status": self.status, "detail": detail})) > JSON_BYTES:
+            detail = detail[: len(detail) * 7 // 8]
+        return text
 
 
 _STATUSES: dict[type[Exception], int] = {
     TooLargeError: 413,
     ConflictError: 409,
     InputError: 400,
+    SettingsError: 400,
+    ForbiddenError: 403,
     PluginError: 422,
     BusyError: 429,
     UnavailableError: 503,

@@ -17,8 +17,8 @@ from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.outbox.delivery import delivering, make_workers
 from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access
-from streamfuse.service.dashboard.history import History
 from streamfuse.service.dashboard.routes import dashboard_routes
+from streamfuse.service.dashboard.samples import SampleBuffer
 from streamfuse.service.dashboard.view import View
 from streamfuse.service.flight.server import FlightApi
 from streamfuse.service.http.app import make_app
@@ -64,13 +64,13 @@ def serving(
 ) -> Iterator[Server]:
     """The whole service, with its dashboard, metrics and notifiers. The engine and the store stay open."""
     with closing(Service(engine, store, limits)) as service:
-        tally, workers = Tally(len(service.plan.names)), make_workers(notifiers, store)
+        tally, workers = Tally(), make_workers(notifiers, store)
         for listener in (*listeners, tally.take):
             service.subscribe(listener)
-        app, history = make_app(service, access), History(service, tally)
+        app, buffer = make_app(service, access), SampleBuffer(service, tally)
         app.include_router(metrics_routes(service, tally, workers), include_in_schema=False)
-        app.include_router(dashboard_routes(View(service, history, workers)), include_in_schema=False)
-        with history.recording(), delivering(workers), _listening(service, app, access) as server:
+        app.include_router(dashboard_routes(View(service, buffer, workers)), include_in_schema=False)
+        with buffer.recording(), delivering(workers), _listening(service, app, access) as server:
             yield server
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamfuse.analysis.theory.live import predicted_eer
-from streamfuse.errors import SettingsError, StorageError
+from streamfuse.errors import InputError, SettingsError, StorageError
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime.checkpoint import Checkpoint
@@ -33,6 +33,7 @@ Listener = Callable[[Checkpoint], None]
 FLUSH_POLL_SECONDS = 0.2
 FLUSH_RETRY_SECONDS = 5.0
 COMMANDS = ""  # the lane of labels, which no matcher can be called
+MAX_PERIODS = 10_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Service:
 
     def __init__(self, engine: Engine, store: Store, limits: Limits) -> None:
         self.store, self.limits = store, limits
-        self._traffic = Traffic(self.plan.names)
+        self._traffic = Traffic()
         # A lane for each matcher: a producer that runs ahead must not keep out the parts that it waits for.
         self._quota = Quota(limits.full_share)
         self._listeners: list[Listener] = []
@@ -92,7 +93,7 @@ class Service:
         return {**summary, "traffic": self.traffic()}
 
     def traffic(self) -> dict[str, Any]:
-        return {**self._traffic.figures(), "pending": self._loop.pending}
+        return {**self._traffic.figures(self.plan.names), "pending": self._loop.pending}
 
     def alerts(self, after: int = 0, limit: int = -1) -> list[dict[str, Any]]:
         """Changes of state, oldest first, from the one after this id."""
@@ -100,6 +101,23 @@ class Service:
             {"id": stored.id, "time": stored.time.isoformat(), **asdict(stored.alert)}
             for stored in self.store.alerts(after, limit)
         ]
+
+    def corrections(self, after: int = 0, limit: int = -1) -> list[dict[str, Any]]:
+        """Answers that a broken matcher spoiled, oldest first, from the one after this id."""
+        return [
+            {"id": stored.id, "time": stored.time.isoformat(), **asdict(stored.correction)}
+            for stored in self.store.corrections(after, limit)
+        ]
+
+    def history(
+        self, start: float | None, end: float | None, step: int, segment: str | None
+    ) -> list[dict[str, Any]]:
+        """Times are seconds since 1970. By default it covers the last day."""
+        end = time.time() + 1 if end is None else end
+        start = end - 86_400 if start is None else start
+        if not 0 < end - start <= MAX_PERIODS * step:
+            raise InputError(f"The end must follow the start by up to {MAX_PERIODS:,} steps.")
+        return self.store.history(int(start), int(end), step, segment)
 
     def look_up(self, probe_id: str) -> dict[str, Any] | None:
         """A probe's answer, the label now in force, and its audit record."""
@@ -135,7 +153,7 @@ class Service:
         self._traffic.count(resends=request.resends)
         self._traffic.arrived_late(request.late)
         self._traffic.answered(time.monotonic() - receipt.accepted)
-        return conformed(results, receipt.schema)
+        return conformed(results, _with_matchers_of(results, receipt.schema))
 
     def label(self, labels: Mapping[str, Truth]) -> "Future[dict[str, Any]]":
         """Label earlier probes, as `Partition.label` does. Pending probes are waited for."""
@@ -150,7 +168,13 @@ class Service:
         """Change the settings. A model must come as its contents: no client names a file of the service's."""
         if isinstance(patch, Mapping) and not isinstance(patch.get("model"), Mapping | None):
             raise SettingsError("Send a model as the JSON that its file holds, not as a path.")
-        return self._command(lambda partition: partition.configure(patch, reason))
+
+        def change(partition: Partition) -> dict[str, Any]:
+            while not partition.idle:  # these probes were joined for the matchers as they are now
+                partition.advance()
+            return partition.configure(patch, reason)
+
+        return self._command(change)
 
     def settings(self) -> dict[str, Any]:
         return self.store.snapshot.configuration.shown()
@@ -209,3 +233,17 @@ class Service:
             except Exception as error:
                 log_failure("Results could not be written to Parquet", error)
                 pause = FLUSH_RETRY_SECONDS
+
+
+def _with_matchers_of(results: pa.RecordBatch, schema: pa.Schema) -> pa.Schema:
+    """An answer may be older than its request or newer, and so have had other matchers."""
+    given, place = results["matchers"], schema.get_field_index("matchers")
+    expected = schema.field(place).type
+    if given.type == expected:
+        return schema
+    others = [
+        field
+        for field, own in zip(given.type, given.flatten(), strict=True)
+        if field.name not in expected.names and own.null_count < len(own)
+    ]
+    return schema.set(place, pa.field("matchers", pa.struct([*expected, *others])))

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.batch.plain import plain_batch
-from streamfuse.batch.validate import check_batch, check_schema
+from streamfuse.batch.validate import check_arrow, check_batch, check_schema
 from streamfuse.errors import InputError
 from streamfuse.runtime.join.submission import Submission, galleries
 from streamfuse.runtime.store.parts import MAX_COLUMNS
+from streamfuse.scoring.checks.direction import check_shown
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.results import passed_through, result_schema
 from streamfuse.service.limits import Limits
@@ -35,6 +36,7 @@ class Validator:
     """For the batches of one schema, so that a stream pays for its gallery once."""
 
     def __init__(self, schema: pa.Schema, plan: Plan, limits: Limits) -> None:
+        self.plan = plan
         self._schema, self._names, self._limits = schema, (*plan.names, *plan.retired), limits
         try:
             self._matchers = galleries(schema, self._check_columns())
@@ -54,10 +56,7 @@ class Validator:
         batch = plain_batch(batch)
         if len(batch):
             self._check_values(batch)
-        submission = Submission.of(batch, self._matchers, given)
-        if "" in submission.ids:
-            raise InputError(f"Row {submission.ids.index('')} has an empty probe_id.")
-        return Checked(submission, size, self.answer_schema)
+        return Checked(Submission.of(batch, self._matchers, given), size, self.answer_schema)
 
     def _check_columns(self) -> tuple[str, ...]:
         schema = self._schema
@@ -74,6 +73,11 @@ class Validator:
         matchers = tuple(name for name in self._names if name in schema.names)
         if not matchers:
             raise InputError(f"No column is one of this stream's matchers: {', '.join(self._names)}.")
+        # Scoring would refuse these too, but with the other producers' scores for the same probes.
+        present = [own for own in self.plan.matchers if own.name in matchers]
+        for own in [own for own in present if not own.shadow] or present:
+            if not own.declared:
+                check_shown(schema.field(own.name))
         return matchers
 
     def _check_size(self, batch: pa.RecordBatch) -> int:
@@ -84,11 +88,7 @@ class Validator:
             )
         size = batch.get_total_buffer_size() + self._metadata_bytes
         if size <= self._limits.request_bytes:
-            try:
-                batch.validate(full=True)
-            except pa.ArrowException as error:
-                raise InputError(f"The batch is not valid Arrow data: {error}") from error
-            size = max(size, sum(map(_expanded_size, batch.columns)))
+            size = max(size, sum(map(_expanded_size, check_arrow(batch).columns)))
         if size > self._limits.request_bytes:
             raise TooLargeError(
                 f"The request takes {size:,} bytes in memory; the limit is {self._limits.request_bytes:,}. "

@@ -27,6 +27,7 @@ def merged(first, second):
         ("truth", ["ann", ""], ["ann", "bo"], ["ann", "bo"]),
         ("truth", [7, None], ["7", None], ["7", None]),
         ("time", [None, NOON], [ONE, NOON], [ONE, NOON]),
+        ("time", [NOON, ONE], [ONE, NOON], [NOON, NOON]),
         ("gate", ["north", None], pa.array(["north", "east"]).dictionary_encode(), ["north", "east"]),
         ("gate", [None, None], [1.5, None], [1.5, None]),
         ("gate", [1, None], [1.0, 2.5], [1.0, 2.5]),
@@ -45,7 +46,6 @@ def test_nan_agrees_with_nan():
     ("name", "one", "other"),
     [
         ("truth", "ann", "bo"),
-        ("time", NOON, ONE),
         ("gate", "a", "b"),
         ("box", [1], [2]),
         ("age", np.nan, 3.0),
@@ -64,6 +64,15 @@ def test_columns_of_unlike_types_are_refused():
 def test_a_mate_in_any_gallery_makes_a_probe_enrolled():
     batch = merged({"enrolled": [False, False]}, {"truth": ["ann", None]})
     assert batch["enrolled"].to_pylist() == [True, False]
+
+
+def test_a_matcher_keeps_its_direction():
+    iris = make_batch(["p"], {"iris": [{"ann": 0.1, "bo": 0.9}]})
+    marked = pa.schema(own.with_metadata({"streamfuse.direction": "distance"}) for own in iris.schema)
+    batch = merge_batches(
+        [make_batch(["p"], {"face": [{"ann": 1}]}), pa.record_batch(iris.columns, schema=marked)]
+    )
+    assert Scorer().score(batch).to_pylist()[0]["matchers"]["iris"]["top_candidate"] == "ann"
 
 
 def test_each_matcher_keeps_its_own_gallery():

@@ -157,9 +157,12 @@ def test_a_column_that_changes_its_type_refuses_that_request_alone(start, gate):
     server = start(**gate.options)
     gate.hold(server)
     first = submit(server, with_column("site", pa.array(["north"])))
-    assert_refused(server, [row("q", site=4)], "application/json", 400, "held string earlier")
-    gate.open.set()
+    second = submit(server, batch(["q"]).append_column("site", pa.array([4])))
+    gate.open.set()  # the thread that is held also settles which of the two came first
+    with pytest.raises(InputError, match="held string earlier"):
+        server.service.answer(second)
     assert server.service.answer(first)["site"].to_pylist() == ["north"]
+    assert_refused(server, [row("q", site=4)], "application/json", 400, "held string earlier")
     assert [post(server, row(quality, quality=float(quality)))[0]["quality"] for quality in ("1", "0.5")] == [
         1,
         0.5,

@@ -58,10 +58,9 @@ def test_other_scores_are_refused_and_the_first_stand(server_with, gate):
         ("truth", "ann", "bo"),
         ("site", "north", "south"),
         ("match", 1, 2),
-        ("time", *np.arange(2).astype("M8[s]")),
     ],
 )
-def test_another_label_time_or_context_is_refused(server_with, gate, name, one, other):
+def test_another_label_or_context_is_refused(server_with, gate, name, one, other):
     server, _ = server_with(**{name: one})
     wrong, right = (
         submit(server, batch(["p"], "iris").append_column(name, pa.array([v]))) for v in (other, one)
@@ -70,6 +69,14 @@ def test_another_label_time_or_context_is_refused(server_with, gate, name, one, 
     with pytest.raises(ConflictError, match=f"Probe 'p' is given two values of '{name}'"):
         server.service.answer(wrong)
     assert server.service.answer(right)["counted"].to_pylist() == [["face", "iris"]]
+
+
+def test_each_producer_and_each_resend_may_stamp_its_own_time(start):
+    server = start()
+    submit(server, batch(["p"], "face").append_column("time", pa.array([7], pa.timestamp("s"))))
+    (answer,) = post(server, row("p", "iris", time="1970-01-01T00:00:05Z"))
+    assert answer["time"] == "1970-01-01T00:00:05Z"
+    assert post(server, row("p", time="1970-01-01T00:00:01Z")) == [answer]
 
 
 def test_every_client_is_told(start, tmp_path):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from streamfuse import InputError
@@ -23,6 +24,32 @@ def test_labels_count_once_and_can_be_corrected_and_withdrawn(start, protocol):
         assert accuracy(client) == (2, 0.5)
     found = server.http.get("/v1/probes/r").json()
     assert (found["result"]["truth"], found["truth"]) == ("ann", None)
+
+
+def test_a_late_label_can_say_not_enrolled(start, protocol):
+    server = start()
+    post(server, row("p", truth="ann"), row(7))
+    with server.client(protocol) as client:
+        assert client.label({"p": False, np.int64(7): np.False_})["applied"] == 2
+        assert (client.summary()["labelled"], client.summary()["unenrolled"]) == (0, 2)
+        with pytest.raises(InputError, match="False for a probe"):
+            client.label({"p": True})
+    assert server.http.get("/v1/probes/7").json()["enrolled"] is False
+
+
+@pytest.mark.parametrize(
+    ("label", "status"),
+    [
+        ({"enrolled": False, "truth": None}, 200),
+        ({"enrolled": True, "truth": "ann"}, 200),
+        ({"enrolled": False, "truth": "ann"}, 400),
+        ({"enrolled": True}, 400),
+        ({"truth": False}, 400),
+        ({}, 400),
+    ],
+)
+def test_a_label_must_say_one_thing(start, label, status):
+    assert start().http.post("/v1/labels", json={"probe_id": "p", **label}).status_code == status
 
 
 def test_labels_for_a_pending_probe_wait_for_it_and_keep_their_order(start):

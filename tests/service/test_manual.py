@@ -27,8 +27,12 @@ def test_the_examples_work(tmp_path, capsys):
                 exec(code, {})
             elif language == "json":
                 assert json.loads(printed) == json.loads(code)
-            elif code.startswith(("curl", "streamfuse send")):
+            elif code.startswith(("curl", "streamfuse send", "streamfuse configure")):
                 printed = subprocess.check_output(code, shell=True, cwd=tmp_path, env=environment, text=True)
         found = [server.service.look_up(probe_id) for probe_id in ("p1", "p2", "p3", "p4", "q1")]
+        assert [own["reason"] for own in server.service.store.changes()[1:]] == [
+            "A trial of the new sensor",
+            "The trial is over",
+        ]
     assert [each["result"]["candidates"][0] for each in found] == ["ann", "bo", "cy", "bo", "ann"]
     assert capsys.readouterr().out == "['cy', 'ann'] 1.0\n['bo', 'ann']\n"

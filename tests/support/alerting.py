@@ -15,9 +15,16 @@ def open_store(folder):
     return closing(Store(folder, Configuration.of(), ["face", "iris"]))
 
 
-def log_alert(store, state, matcher="face", rule="matcher_failure", **figures):
+def log_alert(store, state, matcher="face", rule="matcher_failure", segment=None, key=None, **figures):
     alert = Alert(
-        rule=rule, state=state, matcher=matcher, sequence=7, message=f"It is {state}.", figures=figures
+        rule=rule,
+        state=state,
+        matcher=matcher,
+        segment=segment,
+        key=key,
+        sequence=7,
+        message=f"It is {state}.",
+        figures=figures,
     )
     store.commit(Checkpoint(store.snapshot, alerts=[alert]))
 

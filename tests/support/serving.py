@@ -78,10 +78,12 @@ def serving(out, matchers, *options, token=None, workers=0, env=None, prefix=())
 
 
 @contextmanager
-def serving_here(out, matchers, *, settings=None, plugins=(), token=None, tls=None, store=None, **limits):
+def serving_here(
+    out, matchers, *, settings=None, plugins=(), token=None, admin_token=None, tls=None, store=None, **limits
+):
     """The same servers on threads, which start in no time. `store` has the options of Store."""
     configuration = Configuration.of(settings or {}, registry=Registry(plugins))
-    access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), token, tls)
+    access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), token, tls, admin_token)
     limits = Limits(**{"deadline": 60.0, "pending_probes": 50_000, "request_bytes": 2**26, **limits})
     with ExitStack() as stack:
         opened = Store(out, configuration, matchers, **{"horizon": 10**6, **(store or {})})

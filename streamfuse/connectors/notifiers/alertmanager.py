@@ -11,6 +11,7 @@ from streamfuse.connectors.notifiers.posting import PostingNotifier
 from streamfuse.plugin import Notice
 
 ROUTE = "/api/v2/alerts"
+SUBJECT = ("matcher", "segment", "key")
 
 # Alertmanager resolves an alert that is not renewed. This outlasts a restart, so that one is no all-clear.
 LIFETIME = timedelta(minutes=15)
@@ -39,7 +40,7 @@ class Alertmanager(PostingNotifier):
                 "stream": self.stream or notice.stream,
                 "rule": notice.rule,
                 "severity": notice.severity,
-                **({} if notice.matcher is None else {"matcher": notice.matcher}),
+                **{label: value for label in SUBJECT if (value := getattr(notice, label)) is not None},
             },
             "annotations": {
                 "summary": notice.message,

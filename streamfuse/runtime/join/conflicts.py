@@ -53,7 +53,7 @@ def check_stored(
         _check_results(
             submission, [rows[place] for place in older], results.take(np.array(older, int)), store
         )
-        names = {name: name for name in ("probe_id", "truth", "time")}
+        names = {name: name for name in ("probe_id", "truth")}
         for name, field in passed_through(submission.batch.schema, submission.matchers).items():
             if field.name in results.schema.names:
                 names[field.name] = name

@@ -1,10 +1,11 @@
-"""Carries the store's alert log to each notifier: in order, at least once, and apart from scoring."""
+"""Carries alerts and corrections to each notifier: in order, at least once, and apart from scoring."""
 
 import json
 import logging
 import re
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,8 +13,8 @@ from hashlib import sha256
 from itertools import islice
 
 from streamfuse.errors import StorageError
-from streamfuse.plugin import Notifier
-from streamfuse.runtime.outbox.notices import follow, read_notices
+from streamfuse.plugin import CorrectionNotice, Notifier
+from streamfuse.runtime.outbox.notices import PAGE, follow, read_notices
 from streamfuse.runtime.store import Store
 
 POLL_SECONDS = 0.25
@@ -24,11 +25,8 @@ PARTING_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-class DeliveryWorker:
-    """One notifier's place in the log, which the store keeps under `key`.
-
-    A notifier that the stream has not met before is told of the open alerts, and spared the history.
-    """
+class DeliveryWorker(ABC):
+    """One notifier's place in one log, which the store keeps under `key`."""
 
     def __init__(self, name: str, key: str, notifier: Notifier, store: Store) -> None:
         self.name = name
@@ -36,18 +34,17 @@ class DeliveryWorker:
         self.failing_since: float | None = None
         self.error = ""
         self._key, self._notifier, self._store = key, notifier, store
-        self._remind_at = 0.0
-        place = store.note(key) or {"met": store.alert_count, "done": 0}
-        store.set_note(key, place)
-        self._met: int = place["met"]
-        self._done: int = place["done"]
-        self._owed = {notice.id for notice in follow({}, islice(read_notices(store), self._met)).values()}
-        self._firing = follow({}, islice(read_notices(store), self._done))
+        self._resume()
 
     @property
-    def backlog(self) -> int:
-        done = self._done
-        return self._store.alert_count - max(done, self._met) + sum(owed > done for owed in self._owed)
+    @abstractmethod
+    def backlog(self) -> int: ...
+
+    @abstractmethod
+    def _resume(self) -> None: ...
+
+    @abstractmethod
+    def _deliver(self) -> None: ...
 
     def attempt(self) -> bool:
         """Deliver all that is due, as far as the first failure."""
@@ -72,6 +69,29 @@ class DeliveryWorker:
             stop.wait(pause)
         self.attempt()  # for the alerts of the last commits
 
+    def _keep(self, place: object) -> None:
+        # A full disk must not stop the paging. At worst, a restart repeats some notices.
+        with suppress(StorageError):
+            self._store.set_note(self._key, place)
+
+
+class AlertWorker(DeliveryWorker):
+    """A notifier that the stream has not met before is told of the open alerts, and spared the history."""
+
+    def _resume(self) -> None:
+        store, self._remind_at = self._store, 0.0
+        place = store.note(self._key) or {"met": store.alert_count, "done": 0}
+        store.set_note(self._key, place)
+        self._met: int = place["met"]
+        self._done: int = place["done"]
+        self._owed = {notice.id for notice in follow({}, islice(read_notices(store), self._met)).values()}
+        self._firing = follow({}, islice(read_notices(store), self._done))
+
+    @property
+    def backlog(self) -> int:
+        done = self._done
+        return self._store.alert_count - max(done, self._met) + sum(owed > done for owed in self._owed)
+
     def _deliver(self) -> None:
         for notice in read_notices(self._store, self._done):
             wanted = notice.id > self._met or notice.id in self._owed
@@ -79,12 +99,35 @@ class DeliveryWorker:
                 self._notifier.send(notice)
             self._done, self._firing = notice.id, follow(self._firing, [notice])
             if wanted:
-                # A full disk must not stop the paging. At worst, a restart repeats some notices.
-                with suppress(StorageError):
-                    self._store.set_note(self._key, {"met": self._met, "done": self._done})
+                self._keep({"met": self._met, "done": self._done})
         if time.monotonic() >= self._remind_at:
             self._notifier.remind(tuple(self._firing.values()))
             self._remind_at = time.monotonic() + REMIND_SECONDS
+
+
+class CorrectionWorker(DeliveryWorker):
+    """Apart from the alerts, which must not wait behind thousands of these. A new one skips the history."""
+
+    def _resume(self) -> None:
+        place = self._store.note(self._key) or {"done": self._store.last_correction}
+        self._store.set_note(self._key, place)
+        self._done: int = place["done"]
+
+    @property
+    def backlog(self) -> int:
+        return max(self._store.last_correction - self._done, 0)
+
+    def _deliver(self) -> None:
+        stream = self._store.name
+        while page := self._store.corrections(self._done, PAGE):
+            self._notifier.correct(
+                [
+                    CorrectionNotice(**vars(own.correction), id=own.id, time=own.time, stream=stream)
+                    for own in page
+                ]
+            )
+            self._done = page[-1].id
+            self._keep({"done": self._done})
 
 
 def make_workers(notifiers: Sequence[Notifier], store: Store) -> list[DeliveryWorker]:
@@ -95,7 +138,13 @@ def make_workers(notifiers: Sequence[Notifier], store: Store) -> list[DeliveryWo
         seen[text] += 1
         return text if seen[text] == 1 else f"{text}-{seen[text]}"
 
-    return [DeliveryWorker(numbered(each.name), numbered(_key(each)), each, store) for each in notifiers]
+    workers: list[DeliveryWorker] = []
+    for notifier in notifiers:
+        name, key = numbered(notifier.name), numbered(_key(notifier))
+        workers.append(AlertWorker(name, key, notifier, store))
+        if notifier.takes_corrections:
+            workers.append(CorrectionWorker(f"{name}-corrections", f"{key}:corrections", notifier, store))
+    return workers
 
 
 @contextmanager

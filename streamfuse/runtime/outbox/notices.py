@@ -1,8 +1,9 @@
 """Reads the store's alert log as notices."""
 
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
 
+from streamfuse.monitor.alerts import identity, is_shadow
 from streamfuse.plugin import Notice
 from streamfuse.runtime.store import Store
 
@@ -10,11 +11,11 @@ from streamfuse.runtime.store import Store
 CRITICAL = ("system_error", "matcher_failure", "matcher_conflict", "unanswered_probes")
 PAGE = 1000
 
-Firing = dict[tuple[str, str | None], Notice]
+Firing = dict[tuple[str | None, ...], Notice]
 
 
-def severity(rule: str) -> Literal["critical", "warning"]:
-    return "critical" if rule in CRITICAL else "warning"
+def severity(alert: Mapping[str, Any]) -> Literal["critical", "warning"]:
+    return "critical" if alert["rule"] in CRITICAL and not is_shadow(alert) else "warning"
 
 
 def read_notices(store: Store, after: int = 0) -> Iterator[Notice]:
@@ -25,7 +26,7 @@ def read_notices(store: Store, after: int = 0) -> Iterator[Notice]:
                 **vars(alert),
                 id=stored.id,
                 time=stored.time,
-                severity=severity(alert.rule),
+                severity=severity(vars(alert)),
                 stream=store.name,
             )
         after = page[-1].id
@@ -35,7 +36,7 @@ def follow(firing: Firing, notices: Iterable[Notice]) -> Firing:
     """The alerts that are open after these notices, oldest first."""
     firing = dict(firing)
     for notice in notices:
-        firing.pop((notice.rule, notice.matcher), None)
+        firing.pop(own := identity(vars(notice)), None)
         if notice.state == "firing":
-            firing[notice.rule, notice.matcher] = notice
+            firing[own] = notice
     return firing

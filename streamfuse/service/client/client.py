@@ -3,26 +3,34 @@
 import json
 import logging
 import os
-import random
-import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pyarrow as pa
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
+from streamfuse.batch.ids import label_texts
 from streamfuse.connectors.memory import Gallery, Runs, to_batch
 from streamfuse.connectors.memory.single import single_batch
-from streamfuse.errors import SettingsError
+from streamfuse.errors import InputError, SettingsError
+from streamfuse.plugin.chain import Chain
+from streamfuse.plugin.method import Method, describe
 from streamfuse.scoring.answer import Answer
 from streamfuse.service.access import checked_token, read_token
 from streamfuse.service.client.over_flight import OverFlight
 from streamfuse.service.client.over_http import OverHttp
 from streamfuse.service.client.transport import PassingError, Transport
+
+T = TypeVar("T")
+
+# The least and the most seconds that a ping may take before the service counts as away.
+PATIENCE = 5.0, 20.0
 
 log = logging.getLogger("streamfuse")
 
@@ -30,9 +38,9 @@ log = logging.getLogger("streamfuse")
 class Client:
     """A connection to the service at `url`: grpc://, grpc+tls://, http:// or https://, then HOST:PORT.
 
-    While the service is busy or away, a request is sent again for up to `retry_seconds`; then it raises
-    ConnectionError. That is safe, since a probe that is sent twice gets its stored answer. A wrong token
-    raises PermissionError, and a refused batch InputError or PluginError.
+    While the service is busy, away or frozen, a request is sent again for up to `retry_seconds`; then it
+    raises ConnectionError. That is safe, since a probe that is sent twice gets its stored answer. A wrong
+    token raises PermissionError, and a refused batch InputError or PluginError.
 
     `token` defaults to STREAMFUSE_TOKEN. `ca_file` is the PEM certificate to trust instead of the system's.
     """
@@ -56,6 +64,7 @@ class Client:
             url,
             {"authorization": f"Bearer {token}"} if token else {},
             Path(ca_file).read_bytes() if ca_file else None,
+            min(max(retry_seconds, PATIENCE[0]), PATIENCE[1]),
         )
 
     def score(
@@ -87,20 +96,42 @@ class Client:
     def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. Flight takes up to 64 batches ahead of their results."""
         unanswered: deque[pa.RecordBatch] = deque()
-        more, pauses = map(to_batch, batches), None
-        while True:
-            try:
-                for results in self._transport.exchange(unanswered, more):
-                    pauses = None
-                    yield results
-                return
-            except PassingError as error:
-                pauses = self._pause(pauses, error)
+        exchange = partial(self._transport.exchange, unanswered, map(to_batch, batches))
+        answers = exchange()
 
-    def label(self, labels: Mapping[str, str | None]) -> dict[str, Any]:
-        """Give earlier probes their mates' ids. None withdraws a label, and a repeat changes nothing."""
-        rows = [{"probe_id": probe_id, "truth": truth} for probe_id, truth in labels.items()]
+        def take() -> pa.RecordBatch | None:
+            nonlocal answers
+            try:
+                return next(answers, None)
+            except PassingError:
+                answers = exchange()
+                raise
+
+        while (results := self._retried(take)) is not None:
+            yield results
+
+    def label(self, labels: Mapping[Any, Any]) -> dict[str, Any]:
+        """Give earlier probes their mates' ids, False for "not enrolled", or None to withdraw a label."""
+        rows = [
+            {"probe_id": probe_id, "enrolled" if label is False else "truth": label}
+            for probe_id, label in label_texts(labels).items()
+        ]
         return self._act("labels", json.dumps(rows))
+
+    def configure(self, *, reason: str | None = None, **changes: Any) -> dict[str, Any]:
+        """Change settings from the next probe on, as `Scorer.configure` does. A model's file is read here."""
+        if isinstance(model := changes.get("model"), str | os.PathLike):
+            from streamfuse.scoring.model import read_model
+
+            changes["model"] = read_model(Path(model))
+        try:
+            return self._act("configure", json.dumps({**changes, "reason": reason}, default=_as_json))
+        except InputError as error:
+            raise SettingsError(*error.args) from None
+
+    def settings(self) -> dict[str, Any]:
+        """Those in force, in the shape of the TOML file."""
+        return self._act("settings", "")
 
     def accept(self, matcher: str) -> None:
         """Take this matcher's present scores as its normal ones, after a deliberate change."""
@@ -111,10 +142,11 @@ class Client:
 
     def alerts(self, after: int = 0) -> list[dict[str, Any]]:
         """Every change of an alert's state, oldest first, from the one after this `id`."""
-        found: list[dict[str, Any]] = []
-        while page := self._act("alerts", str(found[-1]["id"] if found else after))["alerts"]:
-            found += page
-        return found
+        return self._pages("alerts", after)
+
+    def corrections(self, after: int = 0) -> list[dict[str, Any]]:
+        """The answers that a broken matcher spoiled, oldest first, from the one after this `id`."""
+        return self._pages("corrections", after)
 
     def close(self) -> None:
         self._transport.close()
@@ -125,34 +157,45 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _act(self, action: str, body: str) -> dict[str, Any]:
-        pauses = None
-        while True:
-            try:
-                return dict(self._transport.act(action, body.encode()))
-            except PassingError as error:
-                pauses = self._pause(pauses, error)
+    def _pages(self, action: str, after: int) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        while page := self._act(action, str(found[-1]["id"] if found else after))[action]:
+            found += page
+        return found
 
-    def _pause(self, pauses: Iterator[float] | None, error: PassingError) -> Iterator[float]:
-        """`pauses` is None at the first of a run of failures."""
-        if pauses is None:
-            pauses = _pauses(time.monotonic() + self._retry_seconds)
-            if self._retry_seconds:
-                log.warning("Trying %s again for up to %g s: %s", self._url, self._retry_seconds, error)
-        pause = next(pauses, None)
-        if pause is None:
+    def _act(self, action: str, body: str) -> dict[str, Any]:
+        return dict(self._retried(lambda: self._transport.act(action, body.encode())))
+
+    def _retried(self, attempt: Callable[[], T]) -> T:
+        """The time runs from the first failure, however long the service was at work before it."""
+        try:
+            try:
+                return attempt()
+            except PassingError as error:
+                if (left := self._retry_seconds - error.waited) <= 0:
+                    raise
+                log.warning("Trying %s again for up to %g s: %s", self._url, left, error)
+            return Retrying(
+                retry=retry_if_exception_type(PassingError),
+                stop=stop_after_delay(left),
+                wait=wait_random_exponential(0.2, min=0.1, max=min(left, 2.0)),  # or all would return at once
+                reraise=True,
+            )(attempt)
+        except PassingError as error:
             raise ConnectionError(
                 f"{self._url} took no request for {self._retry_seconds:g} s: {error}"
             ) from None
-        time.sleep(pause)
-        return pauses
 
 
-def _pauses(deadline: float) -> Iterator[float]:
-    longest = 0.2
-    while (left := deadline - time.monotonic()) > 0:
-        yield min(random.uniform(longest / 2, longest), left)  # so that producers do not all return at once
-        longest = min(2 * longest, 2.0)
+def _as_json(value: Any) -> Any:
+    """For what settings may hold in Python."""
+    if isinstance(value, Method):
+        return value.steps if isinstance(value, Chain) else describe(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise SettingsError(f"{value!r:.80} cannot be sent as a setting.")
 
 
 def _scheme_of(url: str) -> str:

@@ -4,12 +4,14 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import flight
 
 from streamfuse.service.client.transport import PassingError, error_for
+from streamfuse.service.client.watchdog import Watchdog
 
 WINDOW_BATCHES = 64
 WINDOW_BYTES = 64 * 2**20
@@ -23,10 +25,12 @@ CHANNEL = [
 
 
 class OverFlight:
-    def __init__(self, url: str, headers: dict[str, str], authority: bytes | None) -> None:
-        self._flight = flight.FlightClient(url, tls_root_certs=authority, generic_options=CHANNEL)
-        self._options = flight.FlightCallOptions(
-            headers=[(name.encode(), value.encode()) for name, value in headers.items()]
+    def __init__(self, url: str, headers: dict[str, str], authority: bytes | None, patience: float) -> None:
+        self._connect = partial(flight.FlightClient, url, tls_root_certs=authority, generic_options=CHANNEL)
+        self._flight, self._watchdog = self._connect(), Watchdog(self._is_silent, patience)
+        self._options = partial(
+            flight.FlightCallOptions,
+            headers=[(name.encode(), value.encode()) for name, value in headers.items()],
         )
 
     def exchange(
@@ -37,11 +41,23 @@ class OverFlight:
 
     def act(self, action: str, body: bytes) -> Any:
         with _translated():
-            (result,) = self._flight.do_action((action, body), self._options)
+            (result,) = self._watchdog.call(
+                lambda: list(self._flight.do_action((action, body), self._options()))
+            )
         return json.loads(result.body.to_pybytes())
 
     def close(self) -> None:
         self._flight.close()
+
+    def _is_silent(self, seconds: float) -> bool:
+        try:
+            self._flight.list_actions(self._options(timeout=seconds))
+        except flight.FlightTimedOutError:
+            self._flight = self._connect()  # if its host has vanished, the old connection would hang again
+            return True
+        except (pa.ArrowException, OSError):
+            pass  # a service that is stopping refuses pings, and still answers
+        return False
 
     def _stream(
         self, unanswered: deque[pa.RecordBatch], more: Iterator[pa.RecordBatch]
@@ -49,10 +65,16 @@ class OverFlight:
         """Up to the next change of schema, such as a new gallery, which needs a stream of its own."""
         schema = unanswered[0].schema
         with _translated():
-            writer, reader = self._flight.do_exchange(flight.FlightDescriptor.for_command(b""), self._options)
+            writer, reader = self._watchdog.call(
+                partial(self._flight.do_exchange, flight.FlightDescriptor.for_command(b""), self._options())
+            )
+
+        def watched(step: Any, *arguments: Any) -> Any:
+            return self._watchdog.call(partial(step, *arguments), reader.cancel)
+
         sizes: deque[int] = deque()  # of the batches that are sent and not answered
         try:
-            sending = _attempt(writer.begin, schema)
+            sending = watched(_attempt, writer.begin, schema)
             while True:
                 while sending and len(sizes) < WINDOW_BATCHES and sum(sizes) < WINDOW_BYTES:
                     place = len(sizes)
@@ -60,11 +82,11 @@ class OverFlight:
                         schema, check_metadata=True
                     ):
                         sizes.append(unanswered[place].nbytes)
-                        sending = _attempt(writer.write_batch, unanswered[place])
+                        sending = watched(_attempt, writer.write_batch, unanswered[place])
                     else:
                         sending = False
-                        _attempt(writer.done_writing)
-                if (results := _read(reader, writer)) is None:
+                        watched(_attempt, writer.done_writing)
+                if (results := watched(_read, reader, writer)) is None:
                     if sizes or sending:
                         raise PassingError("The stream ended early.")
                     return

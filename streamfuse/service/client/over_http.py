@@ -10,11 +10,13 @@ import httpx
 import pyarrow as pa
 
 from streamfuse.service.client.transport import PassingError, error_for
+from streamfuse.service.client.watchdog import Watchdog
 from streamfuse.service.codecs.arrow import ARROW, write_stream
 
 
 class OverHttp:
-    def __init__(self, url: str, headers: dict[str, str], authority: bytes | None) -> None:
+    def __init__(self, url: str, headers: dict[str, str], authority: bytes | None, patience: float) -> None:
+        self._watchdog = Watchdog(self._is_silent, patience)
         self._http = httpx.Client(
             base_url=url,
             headers=headers,
@@ -40,18 +42,30 @@ class OverHttp:
             "accept": lambda: self._request(f"/v1/matchers/{quote(body, safe='')}/accept", b""),
             "summary": lambda: self._request("/v1/summary"),
             "alerts": lambda: self._request(f"/v1/alerts?after={int(body)}"),
+            "corrections": lambda: self._request(f"/v1/corrections?after={int(body)}"),
+            "settings": lambda: self._request("/v1/settings"),
+            "configure": lambda: self._request("/v1/settings", body, method="PATCH"),
         }
         return routes[action]().json()
 
     def close(self) -> None:
         self._http.close()
 
-    def _request(
-        self, path: str, body: bytes | None = None, kind: str = "application/json"
-    ) -> httpx.Response:
+    def _is_silent(self, seconds: float) -> bool:
         try:
-            method = "GET" if body is None else "POST"
-            response = self._http.request(method, path, content=body, headers={"content-type": kind})
+            self._http.head("/healthz", timeout=seconds)
+        except httpx.TransportError as error:  # a service that is stopping refuses pings, and still answers
+            return isinstance(error, httpx.TimeoutException) and not isinstance(error, httpx.PoolTimeout)
+        return False
+
+    def _request(
+        self, path: str, body: bytes | None = None, kind: str = "application/json", method: str = "POST"
+    ) -> httpx.Response:
+        method, headers = "GET" if body is None else method, {"content-type": kind}
+        try:
+            response = self._watchdog.call(
+                lambda: self._http.request(method, path, content=body, headers=headers)
+            )
         except httpx.TransportError as error:
             raise PassingError(str(error) or type(error).__name__) from error
         if response.status_code == 200:

@@ -10,7 +10,11 @@ from streamfuse.errors import ConflictError, InputError, PluginError, Streamfuse
 
 
 class PassingError(Exception):
-    """The same request may succeed later."""
+    """The same request may succeed later. `waited` is how many seconds it took to find that out."""
+
+    def __init__(self, reason: str, waited: float = 0.0) -> None:
+        super().__init__(reason)
+        self.waited = waited
 
 
 class Transport(Protocol):

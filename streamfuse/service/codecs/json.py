@@ -11,7 +11,8 @@ from typing_extensions import TypedDict
 
 from streamfuse.batch.build import SHORTLIST, make_batch
 from streamfuse.batch.schema import PROBE_FIELDS
-from streamfuse.errors import InputError, suggest
+from streamfuse.errors import InputError, SettingsError, suggest
+from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.results import passed_through
 from streamfuse.service.limits import Limits
@@ -20,21 +21,31 @@ from streamfuse.service.refusals import TooLargeError
 T = TypeVar("T")
 
 JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
 
 Id = Annotated[str, Field(min_length=1)] | int
 
 
-class Label(BaseModel):
-    """The mate of an earlier probe. A truth of null withdraws the label."""
+class LabelRow(BaseModel):
+    """The mate of an earlier probe, or that it is not enrolled. A truth of null alone withdraws the label."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
     probe_id: Id
-    truth: str | int | None
+    truth: str | int | None = None
+    enrolled: bool | None = None
+
+    def label(self) -> Truth:
+        mate = None if self.truth in (None, "") else str(self.truth)
+        if self.enrolled is not None and self.enrolled != bool(mate):
+            raise ValueError("enrolled contradicts truth")
+        if self.enrolled is None and "truth" not in self.model_fields_set:
+            raise ValueError("it says nothing")
+        return False if self.enrolled is False else mate
 
 
 @with_config(ConfigDict(strict=True))
-class _Entry(TypedDict):
+class ListedScore(TypedDict):
     id: str | int | None
     score: float | None
 
@@ -55,7 +66,7 @@ _SCORES = 'null, a list of {"id": ..., "score": number}, an object of numbers by
 _id = _reader(Id, "text or an integer")
 _truth = _reader(str | int | None, "text, an integer or null")
 _flag = _reader(bool | None, "true, false or null")
-_entries = _reader(list[_Entry], _SCORES)
+_entries = _reader(list[ListedScore], _SCORES)
 _by_id = _reader(dict[str, float | None], _SCORES)
 _dense = _reader(list[float | None], _SCORES)
 _gallery = _reader(list[Id] | dict[str, list[Id]] | None, "a list of ids, or one such list for each matcher")
@@ -106,19 +117,27 @@ def read_probes(
     return batch, given
 
 
-def read_labels(body: bytes | bytearray, limits: Limits) -> dict[str, str | None]:
+def read_labels(body: bytes | bytearray, limits: Limits) -> dict[str, Truth]:
     """The last word on each probe stands."""
     labels = {}
     for number, row in enumerate(_rows(body, "labels", (), limits)[0]):
         try:
-            label = Label.model_validate(row)
-        except ValidationError as error:
+            label = LabelRow.model_validate(row)
+            labels[str(label.probe_id)] = label.label()
+        except ValueError as error:
             raise InputError(
-                f"Row {number} must have just a probe_id and a truth, each text or an integer. "
-                "A truth of null withdraws the label."
+                f"Row {number} must have just a probe_id and a truth, each text or an integer, or a probe_id "
+                'and "enrolled": false. A truth of null withdraws the label.'
             ) from error
-        labels[str(label.probe_id)] = None if label.truth in (None, "") else str(label.truth)
     return labels
+
+
+def read_change(body: bytes | bytearray) -> tuple[dict[str, Any], Any]:
+    """A merge patch of the settings, and the `reason` that stood beside its keys."""
+    patch = _parsed(body)
+    if not isinstance(patch, dict):
+        raise SettingsError("A change of settings is an object with the keys of the TOML file.")
+    return patch, patch.pop("reason", None)
 
 
 def result_rows(results: pa.RecordBatch) -> list[dict[str, Any]]:
@@ -132,14 +151,18 @@ def write_json(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null", bytes_mode="base64")
 
 
+def _parsed(body: bytes | bytearray) -> Any:
+    try:
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError as error:
+        raise InputError(f"The body is not JSON: {error}.") from error
+
+
 def _rows(
     body: bytes | bytearray, key: str, beside: Sequence[str], limits: Limits
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """From a list of objects, one object alone, or a list under `key`."""
-    try:
-        parsed = from_json(body.removeprefix(b"\xef\xbb\xbf"))
-    except ValueError as error:
-        raise InputError(f"The body is not JSON: {error}.") from error
+    parsed = _parsed(body)
     envelope = parsed if isinstance(parsed, dict) and key in parsed and "probe_id" not in parsed else {}
     for name in envelope.keys() - {key, *beside}:
         raise InputError(f"The key {name!r} has no meaning beside {key!r}. {suggest(name, (key, *beside))}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from streamfuse.service.metrics.selection import scored_matchers
 
 RECENT_PROBES = 200
 
@@ -20,9 +20,22 @@ class RecentAgreement:
 
     def shares(self, summary: Mapping[str, Any]) -> list[list[float | None]]:
         """For each pair: of the probes that both answered, the share with the same first candidate."""
-        now, then = summary["agreement"], self._older["agreement"]
-        agreed, compared = (np.subtract(now[key], then[key]).tolist() for key in ("agreed", "compared"))
-        return [
-            [same / both if both > 0 else None for same, both in zip(*row, strict=True)]
-            for row in zip(agreed, compared, strict=True)
-        ]
+        now, then = _counts(summary), _counts(self._older)
+
+        def share(pair: tuple[str, str]) -> float | None:
+            (same, both), (same_then, both_then) = now[pair], then.get(pair, (0, 0))
+            if 0 <= same - same_then <= both - both_then:  # or else a change of settings has reset the counts
+                same, both = same - same_then, both - both_then
+            return same / both if both else None
+
+        names = list(scored_matchers(summary))
+        return [[share((one, other)) for other in names] for one in names]
+
+
+def _counts(summary: Mapping[str, Any]) -> dict[tuple[str, str], tuple[int, int]]:
+    names, counts = list(enumerate(scored_matchers(summary))), summary["agreement"]
+    return {
+        (one, other): (counts["agreed"][row][column], counts["compared"][row][column])
+        for row, one in names
+        for column, other in names
+    }

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 
-from streamfuse.service.dashboard.history import KEPT_MINUTES
+from streamfuse.service.dashboard.samples import KEPT_MINUTES
 from streamfuse.service.dashboard.view import View
 
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from streamfuse.service.dashboard.history import SAMPLE_SECONDS, Sample
+from streamfuse.service.dashboard.samples import SAMPLE_SECONDS, Sample
+from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.metrics.traffic import LATENCY_BOUNDS
 
 POINTS = 150
@@ -36,9 +37,9 @@ class Span:
     def throughput(self) -> float | None:
         return _ratio(self.probes, self.end.time - self.start.time)
 
-    def share(self, name: str, matcher: int) -> float | None:
-        ends = self.end.totals._asdict(), self.start.totals._asdict()
-        return _ratio(*(ends[0][total][matcher] - ends[1][total][matcher] for total in SHARES[name]))
+    def share(self, name: str, matcher: str) -> float | None:
+        start, end = (sample.totals.get(matcher, Totals()) for sample in (self.start, self.end))
+        return _ratio(*(getattr(end, total) - getattr(start, total) for total in SHARES[name]))
 
     def latency(self, quantile: float) -> float | None:
         """Interpolated within a bucket, as Prometheus does. Past the last bound it is that bound."""

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from streamfuse.plugin import Notice
 from streamfuse.runtime.outbox.delivery import DeliveryWorker
-from streamfuse.service.dashboard.history import Sample
+from streamfuse.service.dashboard.samples import Sample
 from streamfuse.service.dashboard.series import lately
 
 QUIET_SECONDS = 60
@@ -44,15 +44,20 @@ def condition(notice: Notice) -> str:
     return CONDITIONS.get(notice.rule, "flagged")
 
 
+def where(notice: Notice) -> str:
+    return "" if notice.segment is None else f" in {notice.segment}"
+
+
 def alert_problem(notice: Notice) -> Problem:
     named = notice.matcher is not None
     step = str(notice.figures.get("next_step") or "")
     message = notice.message.replace(step, "").strip()
     if notice.rule == "score_drift":
         step += f" To accept it: POST /v1/matchers/{quote(notice.matcher or '', safe='')}/accept"
+    title = f"{notice.matcher} is {condition(notice)}" if named else TITLES.get(notice.rule, notice.rule)
     return Problem(
         notice.severity,
-        f"{notice.matcher} is {condition(notice)}" if named else TITLES.get(notice.rule, notice.rule),
+        title + where(notice),
         message,
         step or None,
         notice.rule,
@@ -79,7 +84,7 @@ def service_problems(
         yield Problem("warning", "Requests were refused", message, step)
     for worker in workers:
         if error := worker.error:
-            step = f"Check its receiver. Undelivered alerts are kept: {worker.backlog:,} so far."
+            step = f"Check its receiver. What it has not delivered is kept: {worker.backlog:,} so far."
             yield Problem("warning", f"The notifier {worker.name} cannot deliver", error, step)
 
 
@@ -105,15 +110,22 @@ def verdict(problems: Sequence[Problem], summary: Mapping[str, Any], quiet: bool
 
 
 def _facts(summary: Mapping[str, Any], quiet: bool) -> Iterator[str]:
-    matchers = summary["matchers"]
+    matchers = {name: own for name, own in summary["matchers"].items() if own["mode"] == "active"}
     out = [name for name, own in matchers.items() if own["quarantined"]]
     if not summary["probes"]:
         yield "Send scores to POST /v1/probes, or over Arrow Flight."
     elif out:
         yield f"Answers rest on {len(matchers) - len(out)} of {len(matchers)} matchers."
-        yield f"In quarantine until recovered: {', '.join(out)}."
+        yield f"In quarantine: {', '.join(out)}."
+    elif segments := sum(
+        any(own["matchers"][name]["quarantined"] for name in matchers) for own in summary["segments"].values()
+    ):
+        yield f"A matcher is in quarantine in {segments:,} of {len(summary['segments']):,} segments."
     else:
         yield "No matcher is in quarantine."
+    for mode, heading in (("shadow", "In shadow"), ("off", "Retired")):
+        if names := [name for name, own in summary["matchers"].items() if own["mode"] == mode]:
+            yield f"{heading}: {', '.join(names)}."
     if summary["rank1"] is not None:
         yield f"Fused rank-1 so far is {summary['rank1']:.1%}."
     if quiet:

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamfuse.analysis.explain import explain_result
+from streamfuse.monitor.alerts import identity
 from streamfuse.plugin import Notice
 from streamfuse.runtime.outbox.delivery import DeliveryWorker
 from streamfuse.runtime.outbox.notices import Firing, follow, read_notices
 from streamfuse.service.dashboard import series
-from streamfuse.service.dashboard.history import SAMPLE_SECONDS, History
+from streamfuse.service.dashboard.samples import SAMPLE_SECONDS, SampleBuffer
 from streamfuse.service.dashboard.series import SHARES, STEADY_SECONDS, Span, lately, steadied
 from streamfuse.service.dashboard.verdict import (
     QUIET_SECONDS,
@@ -18,8 +19,9 @@ from streamfuse.service.dashboard.verdict import (
     condition,
     service_problems,
     verdict,
+    where,
 )
-from streamfuse.service.metrics.windows import telling_windows
+from streamfuse.service.metrics.selection import scored_matchers, telling_windows
 from streamfuse.service.service import Service
 
 Json = dict[str, Any]
@@ -30,14 +32,14 @@ QUANTILES = {"p50": 0.5, "p99": 0.99}
 
 
 class View:
-    def __init__(self, service: Service, history: History, workers: Sequence[DeliveryWorker]) -> None:
-        self._service, self._history, self._workers = service, history, workers
+    def __init__(self, service: Service, buffer: SampleBuffer, workers: Sequence[DeliveryWorker]) -> None:
+        self._service, self._buffer, self._workers = service, buffer, workers
         self._lock = threading.Lock()
         self._notices: deque[Notice] = deque(maxlen=KEPT_NOTICES)
         self._firing: Firing = {}
 
     def figures(self, minutes: int) -> Json:
-        service, samples = self._service, self._history.samples()
+        service, samples = self._service, self._buffer.samples()
         summary, (notices, firing) = service.summary(), self._alerts()
         spans, now = series.spans(samples, minutes), lately(samples, STEADY_SECONDS)
         end = spans[-1].end.time if spans else now.end.time
@@ -68,12 +70,12 @@ class View:
             "matchers": [
                 {
                     **_matcher(name, summary, firing, quiet),
-                    **_trends(number, steady, latest),
+                    **_trends(name, steady, latest),
                     "spells": _spells([notice for notice in known if notice.matcher == name], end),
                 }
-                for number, name in enumerate(summary["matchers"])
+                for name in scored_matchers(summary)
             ],
-            "agreement": self._history.agreement.shares(summary),
+            "agreement": self._buffer.agreement.shares(summary),
             "possible": _possible_matches(telling_windows(summary), spans, known, end),
             "alerts": [
                 {**vars(each), "time": each.time.timestamp(), "figures": None} for each in notices[::-1]
@@ -102,11 +104,16 @@ def _matcher(name: str, summary: Mapping[str, Any], firing: Sequence[Notice], qu
     worst = min(alerts, key=lambda notice: notice.severity != "critical", default=None)
     level: str
     if worst:
-        level, state = worst.severity, condition(worst).capitalize()
-        note = "in quarantine" if own["quarantined"] else "still in the fusion"
+        level, state = worst.severity, condition(worst).capitalize() + where(worst)
+        there = summary["segments"].get(worst.segment, summary)["matchers"][name]
+        note = "in quarantine" if there["quarantined"] else "still in the fusion"
     else:
         level, state = ("idle", "Idle") if quiet else ("healthy", "Healthy")
-        note = _warm_up(summary["rules"].get("score_drift"), name)
+        note = (
+            "taken out by hand" if own["quarantined"] else _warm_up(summary["rules"].get("score_drift"), name)
+        )
+    if own["mode"] == "shadow":
+        note = _trial(own.get("comparison"))
     return {
         "name": name,
         "level": level,
@@ -115,6 +122,14 @@ def _matcher(name: str, summary: Mapping[str, Any], firing: Sequence[Notice], qu
         "predicted_eer": summary["predicted_eer"]["matchers"][name]["eer"],
         **{key: own.get(key) for key in ("rank1", "estimated_rank1", "estimated_rank1_interval")},
     }
+
+
+def _trial(comparison: Json | None) -> str:
+    if not comparison or not comparison["probes"]:
+        return "in shadow"
+    return (
+        "in shadow: would change {changed:,} of {probes:,} answers ({better:,} better, {worse:,} worse)"
+    ).format(**comparison)
 
 
 def _warm_up(drift: Json | None, matcher: str) -> str:
@@ -128,7 +143,7 @@ def _concerns(notice: Notice, matcher: str) -> bool:
     return matcher in parties
 
 
-def _trends(matcher: int, spans: Sequence[Span], latest: Span) -> Json:
+def _trends(matcher: str, spans: Sequence[Span], latest: Span) -> Json:
     return {
         "series": {name: [span.share(name, matcher) for span in spans] for name in SHARES},
         "now": {name: latest.share(name, matcher) for name in SHARES},
@@ -152,10 +167,12 @@ def _possible_matches(
 
 def _spells(notices: Sequence[Notice], end: float) -> list[tuple[float, float]]:
     """From when to when each alert was open."""
-    spells, since = [], {}
+    spells = []
+    since: dict[object, float] = {}
     for notice in notices:
+        own = identity(vars(notice))
         if notice.state == "firing":
-            since[notice.rule] = notice.time.timestamp()
-        elif notice.rule in since:
-            spells.append((since.pop(notice.rule), notice.time.timestamp()))
+            since.setdefault(own, notice.time.timestamp())
+        elif own in since:
+            spells.append((since.pop(own), notice.time.timestamp()))
     return spells + [(start, end) for start in since.values()]

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamfuse.errors import InputError
+from streamfuse.runtime.store.parts import conformed
 from streamfuse.scoring.results import result_schema
 from streamfuse.service.limits import Quota
 from streamfuse.service.refusals import BusyError, Refusal
@@ -70,6 +71,8 @@ class Exchange:
             if validator is None:
                 validator = self._service.validator(batch.schema)
                 self._begin(validator.answer_schema)
+            elif validator.plan.matchers is not self._service.plan.matchers:  # the settings have changed
+                validator = self._service.validator(batch.schema)
             self._submit(validator.check(batch))
         if validator is None:  # a client cannot read even an empty answer without a schema
             self._begin(result_schema(self._service.plan.names))
@@ -109,7 +112,7 @@ class Exchange:
 
     def _answer(self, receipt: Receipt, shares: dict[str, int]) -> None:
         try:
-            self._write(self._service.answer(receipt), None)
+            self._write(conformed(self._service.answer(receipt), self._schema), None)
         except Exception as error:
             self._announce(self._service.refuse(error))
         self._written += 1

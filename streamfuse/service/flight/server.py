@@ -12,9 +12,9 @@ from pyarrow import flight
 
 from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.service.access import Access, Address
-from streamfuse.service.codecs.json import read_labels, write_json
+from streamfuse.service.codecs.json import read_change, read_labels, write_json
 from streamfuse.service.flight.exchange import Exchange
-from streamfuse.service.refusals import BusyError, Refusal, TooLargeError
+from streamfuse.service.refusals import MESSAGE_BYTES, BusyError, Refusal, TooLargeError
 from streamfuse.service.service import Service
 
 # Each stream has two threads, and may hold one batch that the service has no room for yet.
@@ -25,7 +25,11 @@ ACTIONS = {
     "accept": "Take a matcher's present scores as normal. The body is its name.",
     "summary": "The figures of GET /v1/summary.",
     "alerts": "The alerts of GET /v1/alerts. The body is empty, or the id of the last one seen.",
+    "corrections": "Those of GET /v1/corrections. The body is empty, or the id of the last one seen.",
+    "settings": "The settings of GET /v1/settings.",
+    "configure": "Change the settings. The body is that of PATCH /v1/settings.",
 }
+ADMIN_ACTIONS = ("accept", "configure")
 
 
 def reuse_large_buffers() -> None:
@@ -45,17 +49,24 @@ def flight_error(refusal: Refusal) -> flight.FlightError:
         if refusal.passing
         else kinds.get(refusal.status, flight.FlightServerError)
     )
-    return kind(refusal.message, refusal.as_json())
+    return kind(refusal.message.encode()[:MESSAGE_BYTES].decode(errors="ignore"), refusal.as_json())
+
+
+class Caller(flight.ServerMiddleware):  # type: ignore[misc]
+    def __init__(self, authorization: str) -> None:
+        self.authorization = authorization
 
 
 class AuthMiddleware(flight.ServerMiddlewareFactory):  # type: ignore[misc]
     def __init__(self, service: Service, access: Access) -> None:
         self._service, self._access = service, access
 
-    def start_call(self, info: Any, headers: dict[str, list[str]]) -> None:
-        if not self._access.admits(headers.get("authorization", [""])[0]):
+    def start_call(self, info: Any, headers: dict[str, list[str]]) -> Caller:
+        caller = Caller(headers.get("authorization", [""])[0])
+        if not self._access.admits(caller.authorization):
             refusal = Refusal(401, "Send the service's token, as the header `authorization: Bearer TOKEN`.")
             raise flight_error(self._service.refuse(refusal))
+        return caller
 
 
 class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
@@ -63,7 +74,7 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
 
     def __init__(self, service: Service, access: Access, address: Address) -> None:
         reuse_large_buffers()
-        self._service = service
+        self._service, self._access = service, access
         self._streams = threading.Semaphore(MAX_STREAMS)
         self._exchanges: set[Exchange] = set()
         tls = [(access.tls.certificate.read_bytes(), access.tls.key.read_bytes())] if access.tls else None
@@ -100,6 +111,8 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
 
     def do_action(self, context: Any, action: flight.Action) -> Iterator[bytes]:
         try:
+            if action.type in ADMIN_ACTIONS:
+                self._access.check_admin(context.get_middleware("token").authorization)
             return iter([write_json(self._act(action.type, action.body))])
         except Exception as error:
             raise flight_error(self._service.refuse(error)) from None
@@ -113,15 +126,18 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             "labels": lambda: service.label(read_labels(data, service.limits)).result(),
             "accept": lambda: service.accept(data.decode(errors="replace")).result(),
             "summary": service.summary,
-            "alerts": lambda: {"alerts": service.alerts(_alert_id(data), 1000)},
+            "alerts": lambda: {"alerts": service.alerts(_last_id(data), 1000)},
+            "corrections": lambda: {"corrections": service.corrections(_last_id(data), 1000)},
+            "settings": service.settings,
+            "configure": lambda: service.configure(*read_change(data)).result(),
         }
         if name not in actions:
             raise InputError(f"There is no action called {name!r}. {suggest(name, actions)}")
         return actions[name]()
 
 
-def _alert_id(body: bytes) -> int:
+def _last_id(body: bytes) -> int:
     with suppress(ValueError):
         if 0 <= (after := int(body or 0)) < 2**53:
             return after
-    raise InputError("The body must be empty, or the id of the last alert seen.")
+    raise InputError("The body must be empty, or the id of the last one seen.")

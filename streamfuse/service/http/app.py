@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
 
@@ -14,7 +15,15 @@ from starlette.exceptions import HTTPException
 
 from streamfuse.service.access import Access
 from streamfuse.service.codecs.arrow import ARROW, read_stream, write_stream
-from streamfuse.service.codecs.json import JSON, read_labels, read_probes, result_rows, write_json
+from streamfuse.service.codecs.json import (
+    JSON,
+    MERGE_PATCH,
+    read_change,
+    read_labels,
+    read_probes,
+    result_rows,
+    write_json,
+)
 from streamfuse.service.http import openapi
 from streamfuse.service.http.bodies import Bodies, media_type
 from streamfuse.service.http.middleware import AuthMiddleware, refusal_response
@@ -26,6 +35,10 @@ T = TypeVar("T")
 
 # Few, because each may hold a parsed body, and they take turns at the interpreter anyway.
 CODEC_THREADS = 2
+
+After = Annotated[int, Query(ge=0, lt=2**53, description="The id of the last one already seen.")]
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+Moment = Annotated[datetime | None, Query(description="ISO 8601, in UTC unless it has an offset.")]
 
 
 class _AnyText(PathConvertor):
@@ -40,7 +53,9 @@ def make_app(service: Service, access: Access) -> FastAPI:
     app = FastAPI(title="streamfuse", version=version("streamfuse"), docs_url=None, redoc_url=None)
     app.add_middleware(AuthMiddleware, service=service, access=access)
     declared = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # the middleware enforces it
-    app.include_router(_api(service), prefix="/v1", dependencies=declared, responses=openapi.refusals())
+    app.include_router(_api(service, access), prefix="/v1", dependencies=declared, responses=openapi.REFUSALS)
+    routes = app.openapi
+    app.openapi = lambda: openapi.with_bodies(routes(), service.plan)  # type: ignore[method-assign]
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
@@ -49,7 +64,7 @@ def make_app(service: Service, access: Access) -> FastAPI:
         return {"status": "ok"}
 
     @app.head("/readyz", include_in_schema=False)
-    @app.get("/readyz", responses=openapi.refusals())
+    @app.get("/readyz", responses=openapi.REFUSALS)
     async def readiness() -> Response:
         """New probes are taken: the service is not stopping, and its disk has room."""
         ready = service.unready is None
@@ -69,7 +84,7 @@ def make_app(service: Service, access: Access) -> FastAPI:
     return app
 
 
-def _api(service: Service) -> APIRouter:
+def _api(service: Service, access: Access) -> APIRouter:
     router, limits = APIRouter(), service.limits
     bodies = Bodies(2 * limits.request_bytes)
     decoders, encoders = (ThreadPoolExecutor(CODEC_THREADS, name) for name in ("decode", "encode"))
@@ -77,11 +92,15 @@ def _api(service: Service) -> APIRouter:
     async def on(threads: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(threads.submit(work, *arguments))
 
+    async def admin(request: Request) -> None:
+        access.check_admin(request.headers.get("authorization", ""))
+
     def submit(body: bytearray, kind: str) -> Receipt:
         if kind == ARROW:
             batch, given = read_stream(body, limits.request_bytes), None
         else:
-            batch, given = read_probes(body, service.plan.names, service.store.schema, limits)
+            plan = service.plan
+            batch, given = read_probes(body, (*plan.names, *plan.retired), service.store.schema, limits)
         return service.submit(service.validator(batch.schema).check(batch, given))
 
     def respond(receipt: Receipt, kind: str) -> Response:
@@ -90,7 +109,7 @@ def _api(service: Service) -> APIRouter:
             return Response(write_stream(results), media_type=ARROW)
         return _json({"results": result_rows(results)})
 
-    @router.post("/probes", openapi_extra=openapi.probes_operation(service.plan.names))
+    @router.post("/probes")
     async def score_probes(request: Request) -> Response:
         """One result for each row, once it is committed. Accept can ask for the other format."""
         kind = media_type(request)
@@ -113,17 +132,29 @@ def _api(service: Service) -> APIRouter:
             )
         return _json(found)
 
-    @router.post("/labels", openapi_extra=openapi.labels_operation())
+    @router.post("/labels")
     async def label_probes(request: Request) -> Response:
         """Give, correct or withdraw the labels of earlier probes. Repeating a label changes nothing."""
         async with bodies.receive(request, {JSON: limits.json_bytes}) as body:
             done = service.label(await on(decoders, read_labels, body, limits))
         return _json(await asyncio.wrap_future(done))
 
-    @router.post("/matchers/{matcher:path}/accept")
+    @router.post("/matchers/{matcher:path}/accept", dependencies=[Depends(admin)])
     async def accept_matcher(matcher: str) -> Response:
         """Take this matcher's present scores as its normal ones, after a deliberate change."""
         return _json(await asyncio.wrap_future(service.accept(matcher)))
+
+    @router.get("/settings")
+    def settings() -> Response:
+        """Every setting in force, in the shape of the TOML file."""
+        return _json(service.settings())
+
+    @router.patch("/settings", dependencies=[Depends(admin)])
+    async def change_settings(request: Request) -> Response:
+        """A JSON merge patch, with an optional `reason` among its keys. It holds from the next probe on."""
+        async with bodies.receive(request, dict.fromkeys((JSON, MERGE_PATCH), limits.json_bytes)) as body:
+            done = service.configure(*await on(decoders, read_change, body))
+        return _json(await asyncio.wrap_future(done))
 
     @router.get("/summary")
     def summary() -> Response:
@@ -131,16 +162,30 @@ def _api(service: Service) -> APIRouter:
         return _json(service.summary())
 
     @router.get("/alerts")
-    def alerts(
-        after: Annotated[
-            int, Query(ge=0, lt=2**53, description="The id of the last alert already seen.")
-        ] = 0,
-        limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
-    ) -> Response:
+    def alerts(after: After = 0, limit: Limit = 1000) -> Response:
         """Every change of an alert's state, oldest first."""
         return _json({"alerts": service.alerts(after, limit)})
 
+    @router.get("/corrections")
+    def corrections(after: After = 0, limit: Limit = 1000) -> Response:
+        """Answers that would have differed without a matcher that was later named as broken, oldest first."""
+        return _json({"corrections": service.corrections(after, limit)})
+
+    @router.get("/history")
+    def history(
+        start: Moment = None,
+        end: Moment = None,
+        step: Annotated[int, Query(ge=60, le=10**9, multiple_of=60, description="Seconds.")] = 3600,
+        segment: str | None = None,
+    ) -> Response:
+        """Counts for each step that had probes. By default, of the last day."""
+        return _json({"history": service.history(_seconds(start), _seconds(end), step, segment)})
+
     return router
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _json(value: Any) -> Response:

@@ -1,97 +1,89 @@
-"""The bodies of the HTTP API as JSON Schema. A probe's keys depend on the stream's matchers."""
+"""The bodies of the HTTP API as JSON Schema. Those of probes and results follow the stream's matchers."""
 
-from collections.abc import Sequence
-from typing import Any
+from copy import deepcopy
+from datetime import datetime
+from typing import Annotated, Any, NotRequired
 
 import pyarrow as pa
+from pydantic import BaseModel, Field, TypeAdapter
+from typing_extensions import TypedDict
 
 from streamfuse.batch.schema import PROBE_FIELDS
-from streamfuse.scoring.results import result_schema
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.results import MATCHER_RESULT, result_schema
 from streamfuse.service.codecs.arrow import ARROW
-from streamfuse.service.codecs.json import JSON, Label
+from streamfuse.service.codecs.json import JSON, MERGE_PATCH, Id, LabelRow, ListedScore
 
-Schema = dict[str, Any]
 
-_ID = {"anyOf": [{"type": "string", "minLength": 1}, {"type": "integer"}]}
-_SCORE = {"type": ["number", "null"]}
-_ARROW_BODY = {"schema": {"type": "string", "format": "binary"}}
-_REFUSALS = {
-    "4XX": "Refused. After 429, send it again when Retry-After says.",
-    "503": "Stopping, or unable to store. Send it again when Retry-After says.",
+class Refused(BaseModel):
+    detail: str
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refused, "description": "Refused. After 429, send it again when Retry-After says."},
+    "503": {"model": Refused, "description": "Stopping, or unable to store. Send it again later."},
 }
 
-
-def _list(items: Schema) -> Schema:
-    return {"type": "array", "items": items}
-
-
-def _object(properties: Schema, required: Sequence[str] = (), **more: Any) -> Schema:
-    return {"type": "object", "properties": properties, "required": list(required), **more}
+_Scores = Annotated[
+    list[ListedScore] | dict[str, float | None] | list[float | None] | None,
+    Field(description="Leave the key out if another request brings these scores. Null is a failure."),
+]
+_SCALARS = {pa.string(): str, pa.bool_(): bool, pa.int64(): int, pa.float64(): float}
 
 
-def _rows(row: Schema, key: str, **beside: Schema) -> Schema:
-    return {
-        "anyOf": [_list(row), _object({key: _list(row), **beside}, [key], additionalProperties=False), row]
-    }
-
-
-def refusals() -> dict[int | str, Schema]:
-    content = {JSON: {"schema": _object({"detail": {"type": "string"}}, ["detail"])}}
-    return {status: {"description": text, "content": content} for status, text in _REFUSALS.items()}
-
-
-def probes_operation(matchers: tuple[str, ...]) -> Schema:
-    scores = {
-        "description": "Leave the key out if another request brings these scores. Null is a failure.",
-        "anyOf": [
-            {"title": "shortlist", **_list(_object({"id": _ID, "score": _SCORE}, ["id", "score"]))},
-            {"title": "shortlist by id", "type": "object", "additionalProperties": _SCORE},
-            {"title": "dense row", **_list(_SCORE)},
-            {"type": "null"},
-        ],
-    }
-    probe = _object(
-        {
-            **{field.name: _of_type(field.type) for field in PROBE_FIELDS},
-            "probe_id": _ID,
-            **dict.fromkeys(matchers, scores),
-        },
-        ["probe_id"],
-        additionalProperties={"type": ["string", "number", "boolean", "null"]},
-    )
-    gallery = {"anyOf": [_list(_ID), {"type": "object", "additionalProperties": _list(_ID)}]}
+def with_bodies(document: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    """FastAPI's description lacks them, since the routes read their own bodies."""
+    optional = {field.name: _python_type(field.type) for field in PROBE_FIELDS}
+    probe = _object("Probe", {"probe_id": Id}, optional | dict.fromkeys(plan.names, _Scores))
+    gallery = list[Id] | dict[str, list[Id]]
+    result = {field.name: _python_type(field.type) for field in result_schema(())}
+    result["matchers"] = dict[str, _python_type(MATCHER_RESULT)] | None  # type: ignore[misc]
     shortlist = [{"id": "ann", "score": 0.9}, {"id": "bo", "score": 0.2}]
-    example = [{"probe_id": "p1", **dict.fromkeys(matchers, shortlist)}]
-    request = {"schema": _rows(probe, "probes", gallery=gallery), "example": example}
-    answer = _object({"results": _list(_of_type(pa.struct(result_schema(matchers))))}, ["results"])
-    return {
-        "requestBody": {"required": True, "content": {JSON: request, ARROW: _ARROW_BODY}},
-        "responses": {"200": {"content": {JSON: {"schema": answer}, ARROW: _ARROW_BODY}}},
+    operations = {
+        ("/v1/probes", "post", JSON, ARROW): (
+            _list(probe) | _object("Probes", {"probes": _list(probe)}, {"gallery": gallery}) | probe,
+            [{"probe_id": "p1", **dict.fromkeys(plan.active, shortlist)}],
+            _object("Results", {"results": _list(_object("Result", result))}),
+        ),
+        ("/v1/labels", "post", JSON): (
+            list[LabelRow] | _object("Labels", {"labels": list[LabelRow]}) | LabelRow,
+            [{"probe_id": "p1", "truth": "ann"}, {"probe_id": "p2", "enrolled": False}],
+            _object("LabelCounts", {"applied": int, "unchanged": int, "unknown": list[str]}),
+        ),
+        ("/v1/settings", "patch", JSON, MERGE_PATCH): (
+            dict[str, Any],
+            {"top": 5, "reason": "Shorter lists"},
+            _object("Change", {"plan": int, "sequence": int, "added": list[str], "reset": list[str]}),
+        ),
     }
+    kinds = [kind for request, _, answer in operations.values() for kind in (request, answer)]
+    schemas, shared = TypeAdapter.json_schemas(
+        [(place, "validation", TypeAdapter(kind)) for place, kind in enumerate(kinds)],
+        ref_template="#/components/schemas/{model}",
+    )
+    document, found = deepcopy(document), iter(schemas.values())
+    document["components"]["schemas"] |= shared["$defs"]
+    for (path, method, *media), (_, example, _) in operations.items():
+        request, answer = {"schema": next(found), "example": example}, {"schema": next(found)}
+        arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}} if ARROW in media else {}
+        operation = document["paths"][path][method]
+        operation["requestBody"] = {"required": True, "content": dict.fromkeys(media, request) | arrow}
+        operation["responses"]["200"]["content"] = {JSON: answer} | arrow
+    return document
 
 
-def labels_operation() -> Schema:
-    request = {
-        "schema": _rows(Label.model_json_schema(), "labels"),
-        "example": [{"probe_id": "p1", "truth": "ann"}],
-    }
-    counts = {
-        "applied": {"type": "integer"},
-        "unchanged": {"type": "integer"},
-        "unknown": _list({"type": "string"}),
-    }
-    return {
-        "requestBody": {"required": True, "content": {JSON: request}},
-        "responses": {"200": {"content": {JSON: {"schema": _object(counts, list(counts))}}}},
-    }
+def _object(title: str, required: dict[str, Any], optional: dict[str, Any] | None = None) -> Any:
+    others = {name: NotRequired[kind] for name, kind in (optional or {}).items()}
+    return TypedDict(title, others | required)  # type: ignore[operator]
 
 
-def _of_type(kind: pa.DataType) -> Schema:
+def _list(item: Any) -> Any:
+    return list[item]
+
+
+def _python_type(kind: pa.DataType) -> Any:
     if pa.types.is_struct(kind):
-        return _object({field.name: _of_type(field.type) for field in kind}, kind.names)
+        return _object("MatcherResult", {field.name: _python_type(field.type) for field in kind}) | None
     if pa.types.is_list(kind):
-        return _list(_of_type(kind.value_type))
-    if pa.types.is_timestamp(kind):
-        return {"type": ["string", "null"], "format": "date-time"}
-    names = {pa.string(): "string", pa.bool_(): "boolean", pa.int64(): "integer", pa.float64(): "number"}
-    return {"type": [names[kind], "null"]}
+        return _list(_python_type(kind.value_type)) | None
+    return (datetime if pa.types.is_timestamp(kind) else _SCALARS[kind]) | None

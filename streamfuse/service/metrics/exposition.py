@@ -24,7 +24,8 @@ class _Live(Collector):
     def collect(self) -> Iterator[Metric]:
         summary = self.service.summary()
         yield from families.of_stream(summary, self.service.store.name)
-        yield from families.of_matchers(summary, self.tally.totals())
+        yield from families.of_matchers(summary, self.tally.totals()[1])
+        yield from families.of_segments(summary)
         yield from families.of_traffic(summary["traffic"])
         yield from families.of_service(self.service, self.workers)
 

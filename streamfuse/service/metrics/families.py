@@ -1,24 +1,28 @@
-"""Every metric. Labels hold names of matchers, rules and notifiers, and never a probe's or a person's id."""
+"""Every metric. Labels hold names of matchers, segments, rules and notifiers, and never an id."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from streamfuse.monitor.alerts import identity
 from streamfuse.runtime.outbox.delivery import DeliveryWorker
 from streamfuse.runtime.outbox.notices import severity
+from streamfuse.service.metrics.selection import scored_matchers, telling_windows
 from streamfuse.service.metrics.tally import Totals
-from streamfuse.service.metrics.windows import telling_windows
 from streamfuse.service.service import Service
 
 Summary = Mapping[str, Any]
 
 VERSION = version("streamfuse")
 # Listed from the start, because Prometheus cannot see a counter's first rise from nothing.
-REFUSALS = ("400", "401", "409", "413", "422", "429", "500", "503")
+REFUSALS = ("400", "401", "403", "409", "413", "422", "429", "500", "503")
+# The first segments to appear have series of their own, as many as give this many pairs with a matcher.
+SEGMENT_PAIRS = 400
+STATUSES = {"answered": "answered", "empty": "empty", "failed": "failures", "late": "late"}
 
 
 def family(name: str, text: str, values: Any, *labels: str) -> Metric:
@@ -40,8 +44,10 @@ def of_stream(summary: Summary, name: str) -> Iterator[Metric]:
     yield family("rank1_ratio", "Fused rank-1 accuracy on labelled probes.", summary["rank1"])
     alerts = summary["open_alerts"]
     yield family("alerts_open", "Alerts that are firing.", len(alerts))
-    firing = {(name, alert["rule"], alert["matcher"] or "", severity(alert["rule"])): 1 for alert in alerts}
-    yield family("alert_firing", "1 for each open alert.", firing, "stream", "rule", "matcher", "severity")
+    firing = {(name, *(part or "" for part in identity(alert)), severity(alert)): 1 for alert in alerts}
+    labels = "stream", "rule", "matcher", "segment", "key", "severity"
+    yield family("alert_firing", "1 for each open alert.", firing, *labels)
+    yield family("plan_version", "The version of the plan in force.", summary["plan"])
     windows = telling_windows(summary)
     shares = {basis: window["share"] for basis, window in windows.items()}
     yield family("possible_match_ratio", "The share that system_error watches.", shares, "basis")
@@ -49,8 +55,11 @@ def of_stream(summary: Summary, name: str) -> Iterator[Metric]:
     yield family("possible_match_threshold_ratio", "The share at which system_error fires.", limits, "basis")
 
 
-def of_matchers(summary: Summary, totals: Totals) -> Iterator[Metric]:
-    matchers = summary["matchers"]
+def of_matchers(summary: Summary, tally: Mapping[str, Totals]) -> Iterator[Metric]:
+    modes = {(name, own["mode"]): 1 for name, own in summary["matchers"].items()}
+    yield family("matcher_mode", "1 for each matcher: active, shadow or off.", modes, "matcher", "mode")
+    matchers = scored_matchers(summary)
+    totals = {name: tally.get(name, Totals()) for name in matchers}
     for name, key, text in (
         ("quarantined", "quarantined", "1 while the matcher is out of the fusion."),
         ("rank1_ratio", "rank1", "Rank-1 accuracy on labelled probes."),
@@ -60,22 +69,42 @@ def of_matchers(summary: Summary, totals: Totals) -> Iterator[Metric]:
         ("failed_comparisons_total", "failed_comparisons", "Single scores that were missing or invalid."),
     ):
         yield family(f"matcher_{name}", text, {each: own[key] for each, own in matchers.items()}, "matcher")
-    eers = {name: own["eer"] for name, own in summary["predicted_eer"]["matchers"].items()}
+    eers = {name: summary["predicted_eer"]["matchers"][name]["eer"] for name in matchers}
     yield family(
         "matcher_predicted_eer_ratio", "The equal error rate by the Gaussian model.", eers, "matcher"
     )
-    keys = {"answered": "answered", "empty": "empty", "failed": "failures", "late": "late"}
-    statuses = {(name, status): own[key] for name, own in matchers.items() for status, key in keys.items()}
+    statuses = {
+        (name, status): own[key] for name, own in matchers.items() for status, key in STATUSES.items()
+    }
     yield family("matcher_probes_total", "Probes, by what the matcher did.", statuses, "matcher", "status")
-    backing = dict(zip(matchers, totals.backing, strict=True))
+    backing = {name: own.backing for name, own in totals.items()}
     yield family("matcher_winners_total", "Probes won by the matcher's first candidate.", backing, "matcher")
     wscores = Metric(
         "streamfuse_matcher_top_wscore", "The w-score of the matcher's first candidate.", "summary"
     )
-    for name, count, total in zip(matchers, totals.wscores, totals.wscore_sum, strict=True):
-        wscores.add_sample(f"{wscores.name}_count", {"matcher": name}, count)
-        wscores.add_sample(f"{wscores.name}_sum", {"matcher": name}, total)
+    for name, own in totals.items():
+        wscores.add_sample(f"{wscores.name}_count", {"matcher": name}, own.wscores)
+        wscores.add_sample(f"{wscores.name}_sum", {"matcher": name}, own.wscore_sum)
     yield wscores
+
+
+def of_segments(summary: Summary) -> Iterator[Metric]:
+    yield family("segments", "Segments that the stream has met.", len(summary["segments"]))
+    segments = dict(islice(summary["segments"].items(), SEGMENT_PAIRS // len(scored_matchers(summary))))
+    for name, key, text in (
+        ("probes_total", "probes", "Probes committed in the segment."),
+        ("rank1_ratio", "rank1", "Fused rank-1 accuracy on its labelled probes."),
+    ):
+        yield family(f"segment_{name}", text, {each: own[key] for each, own in segments.items()}, "segment")
+    pairs = {
+        (each, name): own for each, figures in segments.items() for name, own in figures["matchers"].items()
+    }
+    for name, keys, text in (
+        ("quarantined", ["quarantined"], "1 while the matcher is out of the fusion in the segment."),
+        ("missed_total", ["failures", "late"], "Its probes that the matcher failed on, or was late for."),
+    ):
+        values = {pair: sum(own[key] for key in keys) for pair, own in pairs.items()}
+        yield family(f"segment_matcher_{name}", text, values, "segment", "matcher")
 
 
 def of_traffic(traffic: Summary) -> Iterator[Metric]:
@@ -103,6 +132,6 @@ def of_service(service: Service, workers: Sequence[DeliveryWorker]) -> Iterator[
     free = shutil.disk_usage(service.store.directory).free
     yield family("disk_free_bytes", "Room on the output directory's disk.", free)
     backlogs = {worker.name: worker.backlog for worker in workers}
-    yield family("notifier_backlog", "Changes of state not yet delivered.", backlogs, "notifier")
+    yield family("notifier_backlog", "Alerts or corrections not yet delivered.", backlogs, "notifier")
     failures = {worker.name: worker.failures for worker in workers}
     yield family("notifier_failures_total", "Attempts at delivery that failed.", failures, "notifier")

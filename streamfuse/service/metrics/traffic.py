@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 LATENCY_BOUNDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
@@ -12,10 +12,10 @@ LATENCY_BOUNDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.
 class Traffic:
     """Any thread may count or read."""
 
-    def __init__(self, matchers: Sequence[str]) -> None:
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._totals = Counter(dict.fromkeys(("requests", "probes", "partial", "resends", "labels"), 0))
-        self._late = Counter(dict.fromkeys(matchers, 0))
+        self._late: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
         self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
         self._seconds = 0.0
@@ -38,12 +38,12 @@ class Traffic:
             self._latencies[bisect_left(LATENCY_BOUNDS, seconds)] += 1
             self._seconds += seconds
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, matchers: Iterable[str]) -> dict[str, Any]:
         """`latency.counts` has an entry for each of `latency.bounds`, in seconds, and one for beyond."""
         with self._lock:
             return {
                 **self._totals,
-                "late_arrivals": dict(self._late),
+                "late_arrivals": {name: self._late[name] for name in matchers},
                 "refusals": dict(self._refusals),
                 "latency": {"bounds": LATENCY_BOUNDS, "counts": list(self._latencies), "sum": self._seconds},
             }

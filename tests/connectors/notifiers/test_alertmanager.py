@@ -67,6 +67,21 @@ def test_one_streams_recovery_leaves_anothers_alert_firing(address, tmp_path):
         assert [alert["labels"]["stream"] for alert in active(manager)] == [south]
 
 
+def test_segments_and_keys_are_alerts_of_their_own_and_a_new_cause_is_not(store, start, address, tmp_path):
+    worker = start()
+    with alertmanager(tmp_path, address) as manager:
+        for segment, key in [("north", None), ("south", None), ("north", "labels")]:
+            log_alert(store, "firing", segment=segment, key=key, cause="dead")
+        log_alert(store, "firing", segment="north", cause="stuck")
+        log_alert(store, "resolved", segment="south")
+        assert worker.attempt()
+        found = {
+            (own["labels"]["segment"], own["labels"].get("key"), own["annotations"]["cause"])
+            for own in active(manager)
+        }
+    assert found == {("north", None, "stuck"), ("north", "labels", "dead")}
+
+
 def test_only_the_reminders_keep_an_alert_alive(store, start, address, tmp_path, monkeypatch):
     worker = start()
     with alertmanager(tmp_path, address) as manager:

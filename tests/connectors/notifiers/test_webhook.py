@@ -33,6 +33,8 @@ def test_the_body_is_the_alert_with_its_id_time_and_stream(hook, notice):
         "state": "firing",
         "severity": "critical",
         "matcher": "face",
+        "segment": None,
+        "key": None,
         "sequence": 7,
         "message": "It is firing.",
         "figures": {"cause": "dead"},

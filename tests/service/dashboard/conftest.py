@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 
-from streamfuse.service.dashboard.history import SAMPLE_SECONDS, Sample
+from streamfuse.service.dashboard.samples import SAMPLE_SECONDS, Sample
 from streamfuse.service.metrics.tally import Totals
 
 
@@ -13,7 +12,8 @@ def sample():
         return Sample(
             number=number,
             time=number * SAMPLE_SECONDS,
-            totals=Totals(*np.array([[probes], [0], [backing], [0], [0]], float)),
+            probes=probes,
+            totals={"face": Totals(probes, backing=backing)},
             latencies=list(latencies) or [0] * 14,
             refused=0,
             pending=pending,

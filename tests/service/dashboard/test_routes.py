@@ -13,7 +13,7 @@ ROUTES = ["/", "/dashboard/main.js", "/dashboard/data", "/dashboard/explanation?
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamfuse.service.dashboard.history.SAMPLE_SECONDS", 0.2)
+    monkeypatch.setattr("streamfuse.service.dashboard.samples.SAMPLE_SECONDS", 0.2)
     with serving_here(tmp_path, NAMES, token="sesame") as started:
         yield started
 

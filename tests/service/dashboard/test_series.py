@@ -29,4 +29,4 @@ def test_latency_from_buckets_is_near_the_true_quantile(sample, quantile):
 def test_thin_traffic_is_averaged_over_enough_probes(sample):
     samples = [sample(number, probes=number, backing=number // 2) for number in range(100)]
     last = Span(*samples[-2:])
-    assert (last.share("backing", 0), steadied(samples, last).share("backing", 0)) == (0, 0.5)
+    assert (last.share("backing", "face"), steadied(samples, last).share("backing", "face")) == (0, 0.5)

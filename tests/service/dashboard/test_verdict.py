@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 from streamfuse.service.dashboard.verdict import Problem, service_problems, verdict
 
-SUMMARY = {"probes": 9, "rank1": None, "matchers": {"a": {"quarantined": True}, "b": {"quarantined": False}}}
+MATCHERS = {name: {"mode": "active", "quarantined": name == "a"} for name in "ab"}
+SUMMARY = {"probes": 9, "rank1": None, "matchers": MATCHERS, "segments": {}}
 
 
 def titles(samples, unready=None, workers=()):

@@ -11,7 +11,7 @@ from tests.support.serving import serving_here
 @pytest.fixture(scope="module")
 def scrapes(tmp_path_factory):
     """Before any probe, and after a matcher has gone silent; and the results."""
-    with serving_here(tmp_path_factory.mktemp("out"), NAMES) as server:
+    with serving_here(tmp_path_factory.mktemp("out"), NAMES, store={"name": "gates"}) as server:
         before, feed = server.http.get("/metrics").text, Feed()
         rows = feed.send(server, 200) + feed.send(server, 100, "silent")
         server.http.post("/v1/probes", json={"no": "probe"})
@@ -38,7 +38,7 @@ def test_the_figures_are_those_of_the_results(scrapes):
         ("matcher_top_wscore_sum", "face"): sum(own["top_wscore"] for own in face),
         ("matcher_quarantined", MARKUP): 1,
         ("matcher_quarantined", "face"): 0,
-        ("alert_firing", MARKUP, "matcher_failure", "critical"): 1,
+        ("alert_firing", "", MARKUP, "matcher_failure", "", "critical", "gates"): 1,
         ("request_duration_seconds_count",): 2,
         ("requests_refused_total", "400"): 1,
         ("ready",): 1,

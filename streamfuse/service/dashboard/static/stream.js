@@ -50,13 +50,13 @@ export function showPossibleMatches({ axis, possible }) {
 }
 
 export function showHistory({ alerts }) {
-  const entry = ({ state, severity, rule, matcher, time, sequence, message }) =>
+  const entry = ({ state, severity, rule, matcher, segment, time, sequence, message }) =>
     html(
       "li",
       html(
         "h3",
         mark(state === "firing" ? severity : "healthy"),
-        html("span", `${state === "firing" ? "Fired" : "Resolved"}: ${rule}`, matcher != null && [" for ", html("bdi", matcher)]),
+        html("span", `${state === "firing" ? "Fired" : "Resolved"}: ${rule}`, matcher != null && [" for ", html("bdi", matcher)], segment != null && [" in ", html("bdi", segment)]),
         html("span.quiet", `${clock(time)} · probe ${count(sequence)}`),
       ),
       html("p", message),

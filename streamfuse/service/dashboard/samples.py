@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from streamfuse.service.dashboard.agreement import RecentAgreement
+from streamfuse.service.metrics.selection import telling_windows
 from streamfuse.service.metrics.tally import Tally, Totals
-from streamfuse.service.metrics.windows import telling_windows
 from streamfuse.service.refusals import log_failure
 from streamfuse.service.service import Service
 
@@ -25,18 +25,15 @@ HARMLESS = ("401", "403", "404", "405")
 class Sample:
     number: int
     time: float
-    totals: Totals
+    probes: int
+    totals: dict[str, Totals]
     latencies: list[int]
     refused: int
     pending: int
     possible: dict[str, float]  # system_error's share, by basis
 
-    @property
-    def probes(self) -> float:
-        return float(self.totals.probes[0])
 
-
-class History:
+class SampleBuffer:
     def __init__(self, service: Service, tally: Tally) -> None:
         self._service, self._tally = service, tally
         self.agreement = RecentAgreement(service.summary())
@@ -70,11 +67,12 @@ class History:
                 log_failure("The dashboard missed a sample", error)
 
     def _sample(self, number: int) -> Sample:
-        totals, now, summary = self._tally.totals(), time.time(), self._service.summary()
+        (probes, totals), now, summary = self._tally.totals(), time.time(), self._service.summary()
         traffic, windows = summary["traffic"], telling_windows(summary)
         return Sample(
             number=number,
             time=now,
+            probes=probes,
             totals=totals,
             latencies=traffic["latency"]["counts"],
             refused=sum(count for status, count in traffic["refusals"].items() if status not in HARMLESS),
