@@ -7,7 +7,7 @@ from typing import Any
 from streamfuse.monitor import alerts, fold, learning
 from streamfuse.monitor.axes import carry_over
 from streamfuse.monitor.observers import guarded, observers_of, started
-from streamfuse.monitor.state import copy_state
+from streamfuse.monitor.state import copy_state, encode_state
 from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import Observer, State
 from streamfuse.plugin.method import describe
@@ -55,7 +55,7 @@ def change_plan(old: Plan, state: State, new: Plan) -> tuple[fold.Folded, list[s
     resolved = [alerts.resolution(alert, max(probes - 1, 0), message) for alert in closed]
     after["open"], raised_anew = alerts.follow_modes(after["open"], new, max(probes - 1, 0))
     folded = fold.next_plan(new, learning.learn(new, after), resolved + raised_anew)
-    partly = [key for key, own in observers_of(new).items() if own.fused_fields and change.redecided]
+    partly = [key for key, own in observers_of(new).items() if change.forgets_fused(key, own)]
     return folded, [
         *(f"matchers.{name}" for name in new.names if name in change.known and name not in change.since),
         *(["segments"] if old.by != new.by and len(state["segments"]) > 1 else []),
@@ -107,6 +107,13 @@ class _Change:
         if earlier is None or _options(earlier) != _options(observer):
             return True
         return not observer.axes and self.continuing != list(self.new.names)
+
+    def forgets_fused(self, key: str, observer: Observer) -> bool:
+        """Whether it had anything that rested on the old fused scores."""
+        if not (self.redecided and observer.fused_fields and key in self.state["observers"]):
+            return False
+        old, blank = self.state["observers"][key], started(observer, self.old.names, len(self.state["segments"]))
+        return any(encode_state({"": old.get(name)}) != encode_state({"": blank[name]}) for name in observer.fused_fields)
 
     def carry(self, key: str, observer: Observer, own: State) -> None:
         source, segments = self.state["observers"][key], len(self.segments)

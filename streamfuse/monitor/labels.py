@@ -27,6 +27,8 @@ def late_labels(
 
     present = np.stack([matcher.is_valid() for matcher in by_matcher], axis=1)
     present &= sequence[:, None] >= [state["since"][name] for name in plan.names]
+    toggled = zip(stacked("winner_with"), stacked("winner_without"), strict=True)
+    other_winners = [pc.coalesce(*pair) for pair in toggled]
     segments, segment = segments_of(results, plan.by and result_name(plan.by))
     rows = {name: row for row, name in enumerate(state["segments"])}
     return Labels(
@@ -41,6 +43,7 @@ def late_labels(
         old_unenrolled=_unenrolled(results["enrolled"]),
         unenrolled=_unenrolled(enrolled),
         winner=id_keys(winners(results)),
+        other_winner=np.stack([id_keys(own) for own in other_winners], axis=1),
         present=present,
         top_id=np.stack([id_keys(ids) for ids in stacked("top_candidate")], axis=1) * present,
         top_wscore=np.where(present, np.stack(stacked("top_wscore"), axis=1), np.nan),

@@ -12,6 +12,7 @@ from streamfuse.monitor.axes import add_segments, start_state
 from streamfuse.monitor.distributions import Distributions
 from streamfuse.monitor.input_checks import InputChecks
 from streamfuse.monitor.recent import Recent
+from streamfuse.monitor.shadows import Shadows
 from streamfuse.monitor.state import copy_state
 from streamfuse.monitor.statistics import ScoreStatistics, Statistic
 from streamfuse.plugin import Alert, AlertRule, Observer, State
@@ -21,7 +22,7 @@ from streamfuse.scoring.plan import Plan
 
 @cache
 def statistics() -> tuple[Statistic, ...]:
-    return InputChecks(), ScoreStatistics(), Distributions(), Accuracy(), Agreement(), Recent()
+    return InputChecks(), ScoreStatistics(), Distributions(), Accuracy(), Agreement(), Recent(), Shadows()
 
 
 def observers_of(plan: Plan) -> dict[str, Observer]:

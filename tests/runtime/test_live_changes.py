@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -9,6 +10,8 @@ from streamfuse import InputError, Scorer, SettingsError, make_batch
 from streamfuse.analysis.faults import Fault
 from streamfuse.analysis.simulate import Simulation
 from tests.support.cli import cli
+from tests.support.detection import matchers
+from tests.support.engines import labels_of
 from tests.support.streams import to_rounding, write_arrow
 
 STREAM = Simulation(gallery=60)
@@ -68,6 +71,29 @@ def test_a_shadow_changes_no_answer_until_it_is_promoted():
     assert answers(promoted) == answers(Scorer(fusion="sum").score(STREAM.batch(200, 50)))
     voice = scorer.summary()["matchers"]["voice"]
     assert (voice["mode"], voice["answered"], voice["late"]) == ("active", 145, 5)
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_shadows_comparison_is_that_of_a_stream_in_which_it_counts(late):
+    batch = Simulation(gallery=60, matchers=matchers(0.5, 0.5, 0.8), seed=3).batch(0, 400)
+    scorer = Scorer(fusion="sum", matchers={"c": {"mode": "shadow"}})
+
+    given = scorer.score(batch.drop_columns(["truth", "enrolled"]) if late else batch)
+    scorer.label(labels_of(batch))
+
+    counting = Scorer(fusion="sum").score(batch)
+    truth = np.array(batch["truth"])
+    was, would = (np.array([row[0] for row in own["candidates"].to_pylist()]) for own in (given, counting))
+    assert scorer.summary()["matchers"]["c"]["comparison"] == {
+        "probes": 400,
+        "changed": (was != would).sum(),
+        "labelled": 400,
+        "better": ((would == truth) & (was != truth)).sum(),
+        "worse": ((would != truth) & (was == truth)).sum(),
+    }
+    assert (was != would).sum() > 20
+    assert "statistics.comparison" in scorer.configure(matchers={"c": {"mode": "active"}})["reset"]
+    assert scorer.summary()["matchers"]["c"]["comparison"] is None
 
 
 def test_a_retired_matcher_is_not_expected_and_its_figures_wait_for_its_return():
