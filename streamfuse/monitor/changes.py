@@ -112,8 +112,14 @@ class _Change:
         """Whether it had anything that rested on the old fused scores."""
         if not (self.redecided and observer.fused_fields and key in self.state["observers"]):
             return False
-        old, blank = self.state["observers"][key], started(observer, self.old.names, len(self.state["segments"]))
-        return any(encode_state({"": old.get(name)}) != encode_state({"": blank[name]}) for name in observer.fused_fields)
+        old, blank = (
+            self.state["observers"][key],
+            started(observer, self.old.names, len(self.state["segments"])),
+        )
+        return any(
+            encode_state({"": old.get(name)}) != encode_state({"": blank[name]})
+            for name in observer.fused_fields
+        )
 
     def carry(self, key: str, observer: Observer, own: State) -> None:
         source, segments = self.state["observers"][key], len(self.segments)

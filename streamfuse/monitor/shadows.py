@@ -36,7 +36,9 @@ class Shadows(Statistic):
         state["first"] = np.minimum(state["first"], np.where(evidence.shadow, evidence.sequence[0], NEVER))
         compared = evidence.answered & evidence.shadow
         add_up(state["probes"], evidence.segment, compared)
-        add_up(state["changed"], evidence.segment, compared & (evidence.other_winner != evidence.winner[:, None]))
+        add_up(
+            state["changed"], evidence.segment, compared & (evidence.other_winner != evidence.winner[:, None])
+        )
         _judge(state, evidence, evidence.truth, compared, +1)
 
     def relabel(self, labels: Labels, state: State) -> None:

@@ -122,6 +122,7 @@ class Labels:
     old_unenrolled: Bools
     unenrolled: Bools
     winner: Keys
+    other_winner: Keys  # labels x matchers
     present: Bools  # labels x matchers: false if the probe came before the matcher, or before its reset
     top_id: Keys  # labels x matchers
     top_wscore: Floats  # labels x matchers

@@ -212,6 +212,35 @@ def test_only_retention_deletes_results(tmp_path, retention, kept):
         assert len(stored(tmp_path)) == len(store.sequences([f"p{number}" for number in range(6)])) == kept
 
 
+def test_an_expired_id_is_in_none_of_the_files_of_a_running_stream(tmp_path):
+    def holders():
+        return [
+            path.name for path in tmp_path.rglob("*") if path.is_file() and b"mallory" in path.read_bytes()
+        ]
+
+    with closing(open_store(tmp_path, horizon=10_000, retention_seconds=0)) as store:
+        feed(store, probes(0, 900).set_column(0, "probe_id", [f"mallory-{n}" for n in range(900)]))
+        Partition(store).label({"mallory-1": "mallory"})
+        store.flush()
+        assert holders()
+        feed(store, probes(900, 3))
+        store.flush()
+
+        assert holders() == []
+
+
+def test_a_row_that_was_deleted_by_hand_is_not_answered_with_its_neighbour(tmp_path):
+    with closing(open_store(tmp_path)) as store:
+        given = feed(store, probes(0, 4))
+        store.flush()
+        path = parts.part_path(tmp_path, 0)
+        pq.write_table(pq.read_table(path).take([0, 2, 3]), path)
+
+        assert store.results([3, 2]).to_pylist() == [given[3], given[2]]
+        with pytest.raises(StorageError, match="sequence 1 has been deleted"):
+            store.results([1])
+
+
 def test_only_the_owner_can_read_the_output(tmp_path):
     with closing(open_store(tmp_path / "out")) as store:
         feed(store, probes(0, 12, mislabelled=True))

@@ -13,6 +13,7 @@ from streamfuse.runtime.store.format1.tables import migrate_tables
 
 # Covers the tables, the monitor state in them and the columns of the results.
 FORMAT_VERSION = 2
+BUSY_SECONDS = 30
 
 TABLES = {
     "notes": "(key TEXT PRIMARY KEY, value NOT NULL)",
@@ -60,7 +61,7 @@ class Database:
         with self._translated():
             address = f"{path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}"
             self._connection = sqlite3.connect(
-                address, uri=True, isolation_level=None, check_same_thread=False, timeout=30
+                address, uri=True, isolation_level=None, check_same_thread=False, timeout=BUSY_SECONDS
             )
             try:
                 self._prepare()
@@ -91,6 +92,16 @@ class Database:
         self.query(
             "INSERT INTO notes VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", key, value
         )
+
+    def scrub(self) -> bool:
+        """Clear deleted rows from free pages and the write-ahead log. False if a reader is in the way."""
+        with self.lock:
+            self.shrink()
+            self.query("PRAGMA busy_timeout = 100")
+            try:
+                return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            finally:
+                self.query(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def shrink(self) -> None:
         """Give back the space of the results that have moved to Parquet."""

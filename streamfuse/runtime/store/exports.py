@@ -38,6 +38,7 @@ class Exports:
         self._flushing = threading.Lock()
         self._waiting_bytes, self._stale_since = 0, time.monotonic()
         self._stale, self._logs_behind = True, set(LOGS)
+        self._scrubbed = False
         self._written_schema: pa.Schema | None = None
         (self._directory / files.RESULTS).mkdir(0o700, exist_ok=True)
 
@@ -119,3 +120,5 @@ class Exports:
                 if database.query(corrections, first + size):
                     self._logs_behind.add(files.CORRECTIONS)
                 parts.part_path(self._directory, first).unlink(missing_ok=True)
+            self._scrubbed = False
+        self._scrubbed = self._scrubbed or database.scrub()

@@ -1,10 +1,11 @@
 """The Parquet files in results/."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamfuse.errors import InputError, StorageError
@@ -59,15 +60,13 @@ def open_part(directory: Path, first: int) -> pq.ParquetFile:
 
 
 def read_rows(directory: Path, first: int, sequences: list[int]) -> Iterator[pa.RecordBatch]:
-    """These probes of one part, in order."""
+    """These probes of one part, in order, without any that were deleted from it by hand."""
     with open_part(directory, first) as part:
         for group in range(part.num_row_groups):
-            size = part.metadata.row_group(group).num_rows
-            within = sequences[bisect_left(sequences, first) : bisect_left(sequences, first + size)]
-            rows = [sequence - first for sequence in within]
-            if rows:
-                yield from part.read_row_group(group).take(rows).to_batches()
-            first += size
+            held = part.metadata.row_group(group).column(0).statistics
+            if held is None or bisect_left(sequences, held.min) < bisect_right(sequences, held.max):
+                rows = part.read_row_group(group)
+                yield from rows.filter(pc.is_in(rows["sequence"], pa.array(sequences))).to_batches()
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -120,10 +120,12 @@ class StoreReader:
                     batches += parts.read_rows(self.directory, first, members)
                 else:
                     batches.append(self.journal_entry(first).take([sequence - first for sequence in members]))
-        places = {sequence: place for place, sequence in enumerate(wanted)}
-        return _joined(batches, schema).take(
-            pa.array([places[sequence] for sequence in sequences], pa.int64())
-        )
+        found = _joined(batches, schema)
+        places = pc.index_in(pa.array(sequences, pa.int64()), found["sequence"])
+        if places.null_count:
+            lost = sequences[pc.index(places.is_null(), True).as_py()]
+            raise StorageError(f"The answer at sequence {lost:,} has been deleted from {self.directory}.")
+        return found.take(places)
 
     def search(self, probe_id: str) -> pa.RecordBatch:
         """Every kept answer to this probe, oldest first. This reads the id column of every part."""
