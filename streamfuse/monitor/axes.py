@@ -13,6 +13,7 @@ Names = tuple[str, ...]
 def start_state(observer: Observer, matchers: Names, segments: int) -> State:
     state = dict(observer.start(matchers))
     for field, axes in observer.axes.items():
+        _check_shape(field, state.get(field), axes, len(matchers))
         if "segment" in axes:
             state[field] = np.repeat(state[field], segments, axes.index("segment"))
     return state
@@ -43,6 +44,20 @@ def carry_over(
         target[field][_cells(values, axes, {**places, "segment": rows})] = values[
             _cells(values, axes, {**origins, "segment": rows})
         ]
+
+
+def _check_shape(field: str, values: object, axes: Sequence[str | None], matchers: int) -> None:
+    wanted = [{"segment": 1, "matcher": matchers, None: None}[axis] for axis in axes]
+    shape = values.shape if isinstance(values, np.ndarray) else None
+    if (
+        shape is None
+        or len(shape) < len(axes)
+        or any(own not in (None, size) for own, size in zip(wanted, shape, strict=False))
+    ):
+        raise ValueError(
+            f"for the axes {tuple(axes)}, start() must give {field!r} as an array with one row for a segment "
+            f"axis and {matchers} for a matcher axis, not {'no array' if shape is None else shape}"
+        )
 
 
 def _cells(

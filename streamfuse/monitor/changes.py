@@ -7,6 +7,7 @@ from typing import Any
 from streamfuse.monitor import alerts, fold, learning
 from streamfuse.monitor.axes import carry_over
 from streamfuse.monitor.observers import guarded, observers_of, started
+from streamfuse.monitor.one_matcher import OneMatcher
 from streamfuse.monitor.state import copy_state, encode_state
 from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import Observer, State
@@ -29,7 +30,8 @@ def scale_of(plan: Plan) -> dict[str, Any]:
 def change_plan(old: Plan, state: State, new: Plan) -> tuple[fold.Folded, list[str]]:
     """Also names what started afresh, by its place in the summary."""
     change = _Change(old, state, new)
-    before = {key: own for key, own in observers_of(old).items() if key in state["observers"]}
+    given = observers_of(old.with_learned(old.learners))
+    before = {key: own for key, own in given.items() if key in state["observers"]}
     observers, fresh = {}, []
     for key, observer in observers_of(new).items():
         observers[key] = started(observer, new.names, len(change.segments))
@@ -106,7 +108,8 @@ class _Change:
     def spoils(self, earlier: Observer | None, observer: Observer) -> bool:
         if earlier is None or _options(earlier) != _options(observer):
             return True
-        return not observer.axes and self.continuing != list(self.new.names)
+        follows_matchers = observer.axes or isinstance(observer, OneMatcher)
+        return not follows_matchers and self.continuing != list(self.new.names)
 
     def forgets_fused(self, key: str, observer: Observer) -> bool:
         """Whether it had anything that rested on the old fused scores."""

@@ -21,6 +21,7 @@ from streamfuse.scoring.checks.direction import how_to_declare
 from streamfuse.scoring.checks.spelling import Mates, as_spelled, never_meet
 from streamfuse.scoring.checks.top import DEPTH
 from streamfuse.scoring.columns import admitted, open_columns
+from streamfuse.scoring.context import require_context
 from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.kernels.spelling import INITIAL, KIND, LENGTH
 from streamfuse.scoring.plan import Plan
@@ -74,6 +75,7 @@ def checked(
     state, mates = InputChecks().start(plan.names), as_spelled(mates, plan.ids)
     for given in batches:
         batch = admitted(given, plan)
+        require_context(plan, batch.schema)
         if len(batch):
             columns = open_columns(batch, plan)
             scans = [block.scans for block in read_blocks(columns, DEPTH)]

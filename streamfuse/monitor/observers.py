@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
+from streamfuse.monitor import learning
 from streamfuse.monitor.accuracy import Accuracy
 from streamfuse.monitor.agreement import Agreement
 from streamfuse.monitor.alerts import checked_alerts, with_mode
 from streamfuse.monitor.axes import add_segments, start_state
 from streamfuse.monitor.distributions import Distributions
 from streamfuse.monitor.input_checks import InputChecks
+from streamfuse.monitor.one_matcher import OneMatcher
 from streamfuse.monitor.recent import Recent
 from streamfuse.monitor.shadows import Shadows
 from streamfuse.monitor.state import copy_state
@@ -30,12 +32,13 @@ def observers_of(plan: Plan) -> dict[str, Observer]:
     return {
         **{f"statistics.{own.name}": own for own in statistics()},
         **{f"rules.{rule.name}": rule for rule in plan.rules},
-        **plan.learners,
+        **learning.observers(plan),
     }
 
 
 def guarded(observer: Observer) -> AbstractContextManager[None]:
     """A plugin is named in its errors. Our own statistics may refuse input."""
+    observer = observer.observer if isinstance(observer, OneMatcher) else observer
     return nullcontext() if isinstance(observer, Statistic) else blamed(observer)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from streamfuse.monitor import learning
 from streamfuse.monitor.observers import guarded, statistics
 from streamfuse.monitor.state import copy_state
 from streamfuse.plugin import Observer, State
@@ -34,8 +35,19 @@ def summarize(plan: Plan, state: State) -> dict[str, Any]:
         "plan": plan.version,
         "segments": {name: _segment(plan, state, row) for row, name in enumerate(state["segments"]) if row},
         "rules": reports,
-        **{key: _report(learner, plan, own[key]) for key, learner in plan.learners.items()},
+        **_learners(plan, own),
     }
+
+
+def _learners(plan: Plan, states: State) -> dict[str, Any]:
+    observers = learning.observers(plan)
+    reports = (
+        {"fusion": _report(observers["fusion"], plan, states["fusion"])} if "fusion" in observers else {}
+    )
+    for key, (number, step) in plan.learning_steps.items():
+        own = reports.setdefault("normalizers", {}).setdefault(plan.names[number], {})
+        own[str(step)] = _report(observers[key], plan, states[key])
+    return reports
 
 
 def _segment(plan: Plan, state: State, row: int) -> dict[str, Any]:

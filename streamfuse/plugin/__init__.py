@@ -1,6 +1,7 @@
 """Everything that a plugin needs: the base classes, what they are handed, and the hook marker."""
 
 from streamfuse.arrays import Bools, Floats
+from streamfuse.errors import InputError
 from streamfuse.plugin.alert import Alert
 from streamfuse.plugin.array import Array
 from streamfuse.plugin.ballot import Ballot
@@ -13,6 +14,7 @@ from streamfuse.plugin.observer import Learner, Observer, State
 from streamfuse.plugin.reader import IndexedFile, LoadedFile, Reader
 from streamfuse.plugin.rows import Rows, row_sum
 from streamfuse.plugin.rule import AlertRule
+from streamfuse.plugin.running import RunningStatistics
 from streamfuse.plugin.training import FuserTraining, NormalizerTraining
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "Fuser",
     "FuserTraining",
     "IndexedFile",
+    "InputError",
     "Labels",
     "Learner",
     "LoadedFile",
@@ -39,6 +42,7 @@ __all__ = [
     "Observer",
     "Reader",
     "Rows",
+    "RunningStatistics",
     "State",
     "Status",
     "hookimpl",

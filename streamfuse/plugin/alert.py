@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from streamfuse.plugin.evidence import Evidence
+from streamfuse.plugin.method import Method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +27,12 @@ class Alert:
     sequence: int
     message: str
     figures: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def at(
+        cls, rule: Method, evidence: Evidence, probe: int, *, firing: bool, message: str, **more: Any
+    ) -> Self:
+        """For the probe at this place in the evidence, in its segment. `more` are any other fields."""
+        own = {"rule": rule.name, "segment": evidence.segments[evidence.segment[probe]], **more}
+        state: Literal["firing", "resolved"] = "firing" if firing else "resolved"
+        return cls(state=state, sequence=int(evidence.sequence[probe]), message=message, **own)

@@ -4,7 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from streamfuse.arrays import Bools, Floats, Keys, frozen
+from streamfuse.plugin.context import EACH_MATCHER, Context
 from streamfuse.plugin.rows import Rows
 
 
@@ -31,6 +34,17 @@ class Ballot:
     _keys: Callable[[], Keys] = field(repr=False)
     _ranks: Callable[[], Floats] = field(repr=False)
     _log_survival: Callable[[], Floats] = field(repr=False)
+
+    @cached_property
+    def context(self) -> Context:
+        """Each of shape (probes, 1) or, for a name with "{matcher}", (matchers, probes, 1)."""
+        return Context(
+            (
+                name,
+                frozen(np.stack([own.context[name] for own in self.rows])) if EACH_MATCHER in name else first,
+            )
+            for name, first in self.rows[0].context.items()
+        )
 
     @cached_property
     def keys(self) -> Keys:

@@ -29,6 +29,10 @@ class Chain(Normalizer):
         return self.steps[-1].bounds
 
     @property
+    def context_columns(self) -> tuple[str, ...]:
+        return tuple(name for step in self.steps for name in step.context_columns)
+
+    @property
     def needs_fit(self) -> bool:
         return any(step.needs_fit for step in self.steps)
 
@@ -47,7 +51,7 @@ class Chain(Normalizer):
         # steps that ignore ids, and reach the next step unchanged after any other.
         scores, flags = rows.top, []
         for step in self.steps:
-            own = Rows.of(scores, step.depth, lambda: rows.ids)
+            own = rows.with_scores(scores, step.depth)
             with blamed(step):
                 flags.append(step.fallback(own))
             if step.monotonic and len(flags) < len(self.steps):
@@ -56,8 +60,8 @@ class Chain(Normalizer):
 
     def _before_last(self, scores: Floats, rows: Rows) -> tuple[Floats, Rows]:
         for step in self.steps[:-1]:
-            scores = _applied(step, scores, Rows.of(scores, step.depth, lambda: rows.ids))
-        return scores, Rows.of(scores, self.steps[-1].depth, lambda: rows.ids)
+            scores = _applied(step, scores, rows.with_scores(scores, step.depth))
+        return scores, rows.with_scores(scores, self.steps[-1].depth)
 
 
 def _applied(step: Normalizer, scores: Floats, rows: Rows) -> Floats:

@@ -29,6 +29,9 @@ class Method(BaseModel):
     else:
         context_columns: ClassVar[tuple[str, ...]] = ()
 
+    # Unless this is set, a normalizer or fuser is refused an input that has none of those columns.
+    optional_context: ClassVar[bool] = False
+
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         check_class(cls)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from streamfuse.plugin.evidence import Evidence, Labels
 from streamfuse.plugin.method import Method
+from streamfuse.plugin.running import RunningStatistics
 
 # Named fields of JSON values and numeric NumPy arrays. It is copied for each batch, so keep it small.
 State = dict[str, Any]
@@ -43,12 +44,17 @@ class Observer(Method):
 
 
 class Learner(Observer):
-    """A fuser that learns from the stream. Derive from both: `class Mine(Fuser, Learner)`."""
+    """A normalizer, fuser or rule that learns from the stream. Derive from both: `Mine(Fuser, Learner)`.
 
-    def learn(self, matchers: tuple[str, ...], state: State) -> Self:
+    A normalizer has a state for each matcher, and is shown that matcher alone. Inside a chain, it is shown
+    the results of the steps before it in place of raw scores.
+    """
+
+    def learn(self, matchers: tuple[str, ...], state: State, statistics: RunningStatistics) -> Self:
         """The method that scores the probes from here on: a copy with what was learned as its options.
 
-        It is called before the first probe, after each change of settings, and at sequence numbers that are
-        fixed in advance. So a probe is always answered before its own evidence is used.
+        It is called on the method as the settings gave it: before the first probe, after each change of
+        settings, and at sequence numbers that are fixed in advance. So a probe is always answered before its
+        own evidence is used.
         """
         return self

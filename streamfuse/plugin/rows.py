@@ -1,11 +1,12 @@
 """What a normalizer knows about each probe's row of scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from streamfuse.arrays import AnyArray, Floats, frozen
+from streamfuse.plugin.context import Context
 
 
 class Rows:
@@ -13,6 +14,7 @@ class Rows:
 
     `count`, `mean`, `std` (population), `min` and `max` describe each probe's valid scores. They have shape
     (probes, 1), so they broadcast against the scores. All but `count` are NaN for a probe without scores.
+    The arrays in `context` have that shape too.
     """
 
     def __init__(
@@ -25,7 +27,9 @@ class Rows:
         high: Floats,
         top: Callable[[], Floats],
         ids: Callable[[], AnyArray],
+        context: Mapping[str, AnyArray] | None = None,
     ) -> None:
+        self.context = Context((name, frozen(own.reshape(-1, 1))) for name, own in (context or {}).items())
         self.count, self.mean, self.std, self.min, self.max = (
             frozen(column.reshape(-1, 1)) for column in (count, mean, std, low, high)
         )
@@ -44,7 +48,11 @@ class Rows:
 
     @classmethod
     def of(
-        cls, scores: Floats, depth: int | None = None, ids: Callable[[], AnyArray] | None = None
+        cls,
+        scores: Floats,
+        depth: int | None = None,
+        ids: Callable[[], AnyArray] | None = None,
+        context: Mapping[str, AnyArray] | None = None,
     ) -> "Rows":
         """The rows of a whole probes x gallery matrix, in plain NumPy. NaN is a missing score."""
         valid = ~np.isnan(scores)
@@ -67,7 +75,12 @@ class Rows:
             high=high,
             top=lambda: best_first(scores, depth),
             ids=ids or column_numbers,
+            context=context,
         )
+
+    def with_scores(self, scores: Floats, depth: int | None = None) -> "Rows":
+        """The same probes and candidates with other whole rows."""
+        return Rows.of(scores, depth, lambda: self.ids, self.context)
 
 
 def best_first(scores: Floats, depth: int | None = None) -> Floats:

@@ -15,6 +15,7 @@ from streamfuse.monitor.changes import scale_of
 from streamfuse.plugin.chain import Chain
 from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
+from streamfuse.scoring.context import require_context
 from streamfuse.scoring.model import load_settings, read_model
 from streamfuse.scoring.plan import Plan, check_fitted, check_settings, make_plan
 from streamfuse.scoring.settings import FIXED_FUSER, Settings, is_table, make_settings, merge_layers
@@ -62,7 +63,9 @@ class Configuration:
         shown = {
             name: {"direction": way} for name, way in shown_directions(schema).items() if name not in declared
         }
-        return replace(self, layer=apply_patch(self.layer, {"matchers": shown})).for_matchers(matchers)
+        started = replace(self, layer=apply_patch(self.layer, {"matchers": shown})).for_matchers(matchers)
+        require_context(started.plan, schema)
+        return started
 
     def for_matchers(self, names: Sequence[str]) -> "Configuration":
         """For a stream that starts with these. Settings for any other are refused, unless it has a mode."""

@@ -84,6 +84,10 @@ class Block:
             high=found.top[probes, 0].copy(),
             top=top,
             ids=ids,
+            context={
+                name: (values[:, number] if values.ndim > 1 else values)[self.span][probes]
+                for name, values in self.columns.context.items()
+            },
         )
 
 

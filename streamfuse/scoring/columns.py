@@ -12,9 +12,11 @@ from streamfuse.batch import views
 from streamfuse.batch.ids import plain_spelling
 from streamfuse.batch.schema import SCORE_LIMIT, is_shortlist
 from streamfuse.batch.validate import check_batch, probe_columns
+from streamfuse.plugin.context import Context
 from streamfuse.scoring.checks.codes import drop_codes
 from streamfuse.scoring.checks.direction import check_shown
 from streamfuse.scoring.checks.spelling import check_galleries, in_plain_spelling
+from streamfuse.scoring.context import context_of
 from streamfuse.scoring.gallery_index import Gallery, GalleryIndex, index_of
 from streamfuse.scoring.kernels.ids import IdPool
 from streamfuse.scoring.kernels.scan import Reading
@@ -40,6 +42,7 @@ class Columns:
     pool: IdPool
     unsifted: list[int]  # the matchers whose failure codes, if they have any, are still among their scores
     dropped: Floats  # matchers x probes: what `drop_codes` returned, filled in as blocks are read
+    context: Context
 
     @property
     def entries_per_probe(self) -> Ints:
@@ -114,7 +117,7 @@ def open_columns(batch: pa.RecordBatch, plan: Plan) -> Columns:
         if guessing and (number in dense or number in listed):
             unsifted.append(number)
     pool = index.pool.extended([entries.lists.ids for entries in listed.values()]) if listed else index.pool
-    return Columns(dense, listed, late, absent, index, pool, unsifted, dropped)
+    return Columns(dense, listed, late, absent, index, pool, unsifted, dropped, context_of(batch, plan))
 
 
 def _reading(matcher: MatcherPlan, column: pa.Array) -> Reading:

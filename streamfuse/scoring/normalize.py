@@ -14,6 +14,7 @@ from streamfuse.plugin.chain import make_normalizer
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import parse_spec
 from streamfuse.scoring.calls import normalized
+from streamfuse.scoring.context import no_context
 from streamfuse.scoring.plan import require_fitted
 
 
@@ -34,7 +35,8 @@ def normalize(matrix: ArrayLike, normalizer: str | Normalizer = "surprisal", /, 
     if not given.size:
         return given.copy()
     scores = frozen(np.atleast_2d(np.where(np.abs(given) < SCORE_LIMIT, given, np.nan)))
-    results = normalized(method, scores, Rows.of(scores, method.depth))
+    rows = Rows.of(scores, method.depth, context=no_context(method.context_columns, len(scores)))
+    results = normalized(method, scores, rows)
     return np.where(np.isnan(scores), np.nan, results).reshape(given.shape)
 
 

@@ -13,7 +13,7 @@ from streamfuse.arrays import Bools, Floats, Ints
 from streamfuse.batch.schema import MAX_MATCHERS, PROBE_FIELDS
 from streamfuse.errors import SettingsError, suggest
 from streamfuse.plugin import AlertRule, Fuser, Learner, Normalizer
-from streamfuse.plugin.chain import describe_normalizer, make_normalizer, steps_of
+from streamfuse.plugin.chain import chained, describe_normalizer, make_normalizer, steps_of
 from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import explain_invalid, parse_spec
@@ -48,6 +48,10 @@ class MatcherPlan:
     def sign(self) -> float:
         return -1.0 if self.distance else 1.0
 
+    @property
+    def steps(self) -> dict[str, Normalizer]:
+        return {f"normalizers.{self.name}.{n}": step for n, step in enumerate(steps_of(self.normalizer))}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -68,7 +72,7 @@ class Plan:
     set_thresholds: Mapping[frozenset[str], float] = field(default_factory=dict)
     version: int = 0
     out: Quarantine = field(default_factory=lambda: {None: frozenset()})
-    # Each learner as the settings gave it, by the key of its state. What it has learned is `fuser`.
+    # Each learner as the settings gave it, by the key of its state. `learned` has it as it now stands.
     learners: Mapping[str, Learner] = field(default_factory=dict)
 
     @cached_property
@@ -82,9 +86,26 @@ class Plan:
 
     @cached_property
     def context_columns(self) -> tuple[str, ...]:
-        normalizers = (step for matcher in self.matchers for step in steps_of(matcher.normalizer))
-        methods = (*normalizers, self.fuser, *self.rules)
-        return tuple(dict.fromkeys(name for method in methods for name in method.context_columns))
+        return tuple(dict.fromkeys(name for own in self.methods.values() for name in own.context_columns))
+
+    @cached_property
+    def methods(self) -> dict[str, Method]:
+        """Each by the key that its state has, if it keeps any."""
+        return {
+            **{key: step for matcher in self.matchers for key, step in matcher.steps.items()},
+            "fusion": self.fuser,
+            **{f"rules.{rule.name}": rule for rule in self.rules},
+        }
+
+    @cached_property
+    def learning_steps(self) -> dict[str, tuple[int, int]]:
+        """For each normalizer that learns, its matcher's place and its own in the chain."""
+        return {
+            key: (number, step)
+            for number, matcher in enumerate(self.matchers)
+            for step, key in enumerate(matcher.steps)
+            if key in self.learners
+        }
 
     @cached_property
     def depths(self) -> tuple[int | None, ...]:
@@ -125,10 +146,23 @@ class Plan:
     @property
     def learned(self) -> dict[str, Any]:
         """Each learner as it now scores."""
-        return dict.fromkeys(self.learners, self.fuser)
+        return {key: self.methods[key] for key in self.learners}
 
     def with_learned(self, learned: Mapping[str, Any]) -> "Plan":
-        return replace(self, fuser=learned.get("fusion", self.fuser))
+        now: dict[str, Any] = {**self.methods, **learned}
+        matchers = tuple(
+            replace(own, normalizer=chained([now[key] for key in own.steps]))
+            if own.steps.keys() & learned.keys()
+            else own
+            for own in self.matchers
+        )
+        rules = tuple(now[f"rules.{rule.name}"] for rule in self.rules)
+        return replace(self, matchers=matchers, fuser=now["fusion"], rules=rules)
+
+    def with_rules(self, rules: Sequence[AlertRule]) -> "Plan":
+        others = {key: own for key, own in self.learners.items() if not isinstance(own, AlertRule)}
+        learning = {f"rules.{rule.name}": rule for rule in rules if isinstance(rule, Learner)}
+        return replace(self, rules=tuple(rules), learners={**others, **learning})
 
     def thresholds(self, counted: Bools) -> Floats | float:
         """The lowest fused score that is a match, for each row of probes x matchers; NaN if unknown."""
@@ -202,7 +236,6 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
     retired = tuple(name for name, own in settings.matchers.items() if own.mode == "off")
     _check_names(matchers, retired, settings)
     fuser = _for_fpir(_fuser(settings, registry), settings)
-    learns = not isinstance(settings, FittedSettings)  # a model stays as it is
     plan = Plan(
         matchers=tuple(_matcher_plan(name, settings, registry) for name in matchers if name not in retired),
         retired=retired,
@@ -216,15 +249,15 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
         ids=settings.ids,
         exclude_self=settings.exclude_self,
         rules=_rules(settings, registry),
-        learners={"fusion": fuser} if learns and isinstance(fuser, Learner) else {},
     )
+    plan = replace(plan, learners=_learners(plan, settings))
     if all(matcher.shadow or matcher.quarantined for matcher in plan.matchers):
         raise SettingsError("At least one matcher must be active, and not taken out by hand.")
     if plan.by in (*matchers, *PROBE_FIELDS.names):
         raise SettingsError(f"by = {plan.by!r} must name a column of context, such as a site or a camera.")
     for matcher in plan.matchers:
         _check_pairing(matcher, plan.fuser)
-    if plan.learners and plan.threshold is not None:
+    if "fusion" in plan.learners and plan.threshold is not None:
         raise SettingsError(
             f"The fuser {fuser.name!r} learns, so its scores have no fixed scale for a threshold. Give an "
             "fpir instead, or choose a fixed fuser, such as 'sum'."
@@ -258,6 +291,16 @@ def require_fitted(method: Normalizer | Fuser) -> None:
                 "`streamfuse fit INPUT... --out model.json` with these settings, then use --model model.json "
                 "(in Python, Scorer(model=...))."
             )
+
+
+def _learners(plan: Plan, settings: Settings) -> dict[str, Learner]:
+    fixed: set[str] = set()
+    if isinstance(settings, FittedSettings):  # a model stays as it is
+        fixed = {
+            "fusion",
+            *(key for own in plan.matchers if own.name in settings.fitted_for for key in own.steps),
+        }
+    return {key: own for key, own in plan.methods.items() if isinstance(own, Learner) and key not in fixed}
 
 
 def _fuser(settings: Settings, registry: Registry) -> Fuser:

@@ -17,6 +17,7 @@ from streamfuse.scoring.comparisons import Comparisons, whole_comparisons
 from streamfuse.scoring.contenders import contenders, places_wanted
 from streamfuse.scoring.kernels.ids import NO_REF
 from streamfuse.scoring.kernels.order import find_best
+from streamfuse.scoring.monotonic import check_monotonic
 from streamfuse.scoring.other_winners import other_winners
 from streamfuse.scoring.plan import Plan
 
@@ -84,7 +85,9 @@ def _pruned_comparisons(
     for number in block.columns.dense:
         found = block.scans[number]
         raw[number, :, -1] = np.where(found.valid[at] > depth, found.top[at, depth - 1], np.nan)
-    return Comparisons(plan, block, probes, refs, raw, quarantined[:, at], whole=False, earliest=earliest)
+    pruned = Comparisons(plan, block, probes, refs, raw, quarantined[:, at], whole=False, earliest=earliest)
+    check_monotonic(pruned)
+    return pruned
 
 
 def _ranked(comparisons: Comparisons) -> tuple[Ranking, Bools]:

@@ -13,13 +13,14 @@ from streamfuse.plugin import Evidence
 from streamfuse.scoring.block import read_blocks
 from streamfuse.scoring.checks.clues import find_clues
 from streamfuse.scoring.columns import admitted, open_columns
-from streamfuse.scoring.context import context_of, segments_of
+from streamfuse.scoring.context import segments_of
 from streamfuse.scoring.decision import decided
 from streamfuse.scoring.evidence import evidence_depth, impostor_sample, mate_scores, row_evidence
 from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.ranking import Ranking, pruning_depth, rank
 from streamfuse.scoring.results import make_results
+from streamfuse.scoring.step_inputs import step_inputs
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def score(work: Work, plan: Plan) -> Scored:
         truth_refs, probe_keys = columns.pool.find(probes["truth"]), id_keys(probes["probe_id"])
 
     rankings, parts, scans = [], [], []
+    inputs: list[dict[str, AnyArray]] = []
     for block in read_blocks(columns, max(evidence_depth(plan), pruning_depth(plan) or 0)):
         span = block.span
         scans.append(block.scans)
@@ -65,9 +67,10 @@ def score(work: Work, plan: Plan) -> Scored:
             part["mate_score"] = np.full(part["mean"].shape, np.nan)
             part["impostor_sample"] = np.empty((block.size, 0, len(plan.matchers)))
         parts.append(part)
+        inputs += step_inputs(plan, block, truth[span]) if plan.learning_steps else ()
 
     ranking = Ranking(*(_joined(list(arrays)) for arrays in zip(*rankings, strict=True)))
-    fields = {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    fields = _joined_tables(parts)
     leaders = fields.pop("top_refs")
     evidence = Evidence(
         matchers=plan.names,
@@ -76,8 +79,8 @@ def score(work: Work, plan: Plan) -> Scored:
         sequence=np.arange(len(batch)),
         segment=segment,
         time=probes["time"].to_numpy(zero_copy_only=False),
-        context=context_of(batch, plan.context_columns),
-        clues=find_clues(plan, columns, scans, probes),
+        context=columns.context,
+        clues={**find_clues(plan, columns, scans, probes), **_joined_tables(inputs)},
         truth=truth,
         unenrolled=unenrolled,
         quarantined=quarantined,
@@ -97,3 +100,7 @@ def score(work: Work, plan: Plan) -> Scored:
 
 def _joined(arrays: list[AnyArray]) -> AnyArray:
     return np.ascontiguousarray(arrays[0]) if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _joined_tables(parts: list[dict[str, AnyArray]]) -> dict[str, AnyArray]:
+    return {name: _joined([part[name] for part in parts]) for name in parts[0]} if parts else {}

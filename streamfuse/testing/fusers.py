@@ -4,21 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from streamfuse.analysis.training.methods import fitted
 from streamfuse.arrays import Floats, Keys, frozen
+from streamfuse.batch.validate import find_matchers
 from streamfuse.plugin import AdditiveFuser, Ballot, Fuser, FuserTraining, Rows
+from streamfuse.plugin.chain import NormalizerSpec
+from streamfuse.plugin.context import EACH_MATCHER, Context
 from streamfuse.scoring import calls
 from streamfuse.scoring.comparisons import mean_ranks
-from streamfuse.testing.checks import (
-    alike,
+from streamfuse.scoring.monotonic import fuser_fall
+from streamfuse.testing.checks import alike, check, instance, require, restored, same_bits
+from streamfuse.testing.preparation import check_in_stream, fitted_for_checks
+from streamfuse.testing.samples import (
+    Choices,
     awkward_rows,
-    check,
-    instance,
-    require,
-    restored,
-    same_bits,
+    context_part,
+    drawn_context,
     training_scores,
+    with_gaps,
 )
 
 
@@ -29,6 +34,7 @@ class _Poll:
     fuser: Fuser
     matchers: tuple[str, ...]
     raw: Floats
+    context: Sequence[Context]  # each matcher's, for at least as many probes
     first_weight: float = 1.0
     whole: Floats | None = None  # the rows that `raw` is a part of, or was changed from
 
@@ -49,7 +55,12 @@ class _Poll:
         def keys() -> Keys:
             return np.where(listed.any(axis=0), np.uint64(2**63), np.uint64(0))
 
-        rows = [Rows.of(own, self.fuser.depth) for own in (self.raw if self.whole is None else self.whole)]
+        rows = [
+            Rows.of(own, self.fuser.depth, context=context_part(context, slice(len(own))))
+            for own, context in zip(
+                self.raw if self.whole is None else self.whole, self.context, strict=False
+            )
+        ]
         scores = self.raw.copy() if self.fuser.normalizes else scores
         return Ballot(self.matchers, scores, listed, counted, weights, rows, keys, ranks, log_survival)
 
@@ -61,24 +72,48 @@ class _Poll:
         return np.where(listed, calls.fused(self.fuser, ballot, listed), np.nan)
 
 
-def check_fuser(fuser: Fuser | type[Fuser], *, matchers: Sequence[str] = ("a", "b", "c")) -> None:
+def check_fuser(
+    fuser: Fuser | type[Fuser],
+    *,
+    matchers: Sequence[str] = ("a", "b", "c"),
+    batch: pa.RecordBatch | None = None,
+    normalizer: NormalizerSpec | None = None,
+    context: Choices | None = None,
+) -> None:
     """Check an instance, or a class with its default options. One that needs it is fitted first.
 
     `matchers` names the matchers, for a fuser whose options refer to some. The last is at times left out.
+    A `batch` of your own scores brings its own names, and is fused too, after `normalizer`. `context` maps
+    columns to the values to make them from.
     """
     method = instance(fuser, Fuser)
-    names = method.fitted_for or tuple(matchers)
-    if method.needs_fit:
-        with check(method, "fit"):
-            genuine, impostor = (frozen(_in_range(method, own)) for own in training_scores(len(names)))
-            method = fitted(method, FuserTraining(matchers=names, genuine=genuine, impostor=impostor))
+    names = method.fitted_for or tuple(matchers if batch is None else find_matchers(batch.schema))
+    usual = None if method.normalizes else "surprisal" if method.accepts[1] == np.inf else "wscore"
+    settings = {"normalizer": normalizer or usual}
+
+    def made_up(unfitted: Fuser) -> Fuser:
+        genuine, impostor = (frozen(_in_range(unfitted, own)) for own in training_scores(len(names)))
+        return fitted(unfitted, FuserTraining(matchers=names, genuine=genuine, impostor=impostor))
+
+    method = fitted_for_checks(method, batch, settings, made_up)
+    _check_ballots(method, names, context)
+    if learned := check_in_stream(method, batch, settings, names, context):
+        _check_ballots(learned, names, context)
+
+
+def _check_ballots(method: Fuser, names: tuple[str, ...], choices: Choices | None) -> None:
     by_matcher = [awkward_rows(seed) for seed in range(len(names))]
     cases = {name: np.stack([own[name] for own in by_matcher]) for name in by_matcher[0]}
     # Shifted, so that each matcher meets the others' kinds of row, and fails on other probes.
     mixed = np.stack(
         [np.roll(np.concatenate(list(own.values())), 5 * n, axis=0) for n, own in enumerate(by_matcher)]
     )
-    poll = _Poll(method, names, np.concatenate([*cases.values(), mixed], axis=1))
+    every = np.concatenate([*cases.values(), mixed], axis=1)
+    drawn = [drawn_context(method, choices, every.shape[1], seed) for seed in range(len(names))]
+    context = [
+        Context((name, (own if EACH_MATCHER in name else drawn[0])[name]) for name in own) for own in drawn
+    ]
+    poll = _Poll(method, names, every, context)
 
     with check(method, "read-only input"), np.errstate(all="ignore"):
         method.fuse(given := poll.ballot())
@@ -86,6 +121,10 @@ def check_fuser(fuser: Fuser | type[Fuser], *, matchers: Sequence[str] = ("a", "
     for name, raw in {**cases, "failed matchers": mixed, "one candidate": mixed[..., :1]}.items():
         with check(method, name):
             poll.fused(raw)
+    with check(method, "missing context"):
+        replace(poll, context=[with_gaps(own, 1) for own in context]).fused()
+        poll = replace(poll, context=[with_gaps(own, 5) for own in context])
+        poll.fused()
     for name, holds in _PROPERTIES.items():
         with check(method, name):
             holds(poll, poll.fused())
@@ -101,7 +140,11 @@ def _repeats(poll: _Poll, results: Floats) -> None:
 
 
 def _ignores_the_batch(poll: _Poll, results: Floats) -> None:
-    alone = np.concatenate([poll.fused(poll.raw[:, [probe]]) for probe in range(len(results))])
+    polls = (
+        replace(poll, raw=poll.raw[:, [probe]], context=[context_part(own, [probe]) for own in poll.context])
+        for probe in range(len(results))
+    )
+    alone = np.concatenate([own.fused() for own in polls])
     require(same_bits(alone, results), "a probe's results depend on the other probes in the batch.")
 
 
@@ -146,6 +189,8 @@ def _has_separate_terms(poll: _Poll, _: Floats) -> None:
 def _is_monotonic(poll: _Poll, results: Floats) -> None:
     if not poll.fuser.monotonic:
         return
+    fall = fuser_fall(poll.fuser, poll.matchers, [poll.fuser.accepts] * len(poll.matchers))
+    require(not fall, f"{fall}.")
     counted, poll = poll.ballot().counted, replace(poll, whole=poll.raw)
     # Only probes on which the same matchers still count can be compared.
     kept = (counted == replace(poll, raw=poll.raw[..., ::5]).ballot().counted).all(axis=(0, 2))

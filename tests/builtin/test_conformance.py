@@ -15,7 +15,7 @@ def test_every_normalizer_conforms(spec):
     check_normalizer(make_normalizer(spec, registry()))
 
 
-@pytest.mark.parametrize("spec", FUSERS)
+@pytest.mark.parametrize("spec", [*FUSERS, "adaptive", "quality"])
 def test_every_fuser_conforms(spec):
     check_fuser(registry().make(Fuser, spec))
 

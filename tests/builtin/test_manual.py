@@ -16,7 +16,8 @@ GUIDE, MEASURED = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(
 def test_every_method_is_explained_and_measured(base):
     for name in registry().entries(base):
         assert f"`{name}`" in GUIDE
-        assert re.search(rf"^\| `(\w+\+)?{name}` \|", MEASURED, re.MULTILINE), name
+        # BSSR1 has no qualities.
+        assert name == "quality" or re.search(rf"^\| `(\w+\+)?{name}` \|", MEASURED, re.MULTILINE), name
 
 
 def test_a_fitted_methods_errors_are_as_printed(bssr1):

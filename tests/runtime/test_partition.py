@@ -85,7 +85,7 @@ class Counting(Fuser, Learner):
     def observe(self, evidence, state):
         state["seen"] += len(evidence.sequence)
 
-    def learn(self, matchers, state):
+    def learn(self, matchers, state, statistics):
         return self.updated(seen=state["seen"])
 
     def fuse(self, ballot):

@@ -20,7 +20,11 @@ NORMALIZERS = [
     "tscore:cohort=1,2,3,g4,g5",
 ]
 FUSERS = [
-    *(name for name, entry in registry().entries(Fuser).items() if not entry.method.normalizes),
+    *(
+        name
+        for name, entry in registry().entries(Fuser).items()
+        if not entry.method.normalizes and name != "quality"
+    ),
     *(f"{name}:delta=0.5" for name in ("sum", "vote", "and", "or")),
     "quadratic:linear=false",
     "fratio:signed=true",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pydantic import Field
 
-from streamfuse.plugin import Alert, AlertRule, Fuser, Normalizer
+from streamfuse.plugin import Alert, AlertRule, Fuser, Learner, Normalizer
 from streamfuse.testing import check_fuser, check_normalizer, check_rule
 from tests.support.methods import labelled
 
@@ -61,6 +61,7 @@ NORMALIZERS = [
     ("tiny scores", nan_if(lambda scores, rows: np.abs(rows.max) < 1e-9)),
     ("one candidate", normalizer(lambda scores, rows: scores - np.nan_to_num(scores[:, [1]]))),
     ("no scores", normalizer(lambda scores, rows: scores + 1 // int(rows.count.max()))),
+    ("missing context", normalizer(lambda s, rows: s * rows.context["q"], context_columns=("q",))),
     ("repeatability", normalizer(lambda scores, rows: scores + next(ticks))),
     ("batch independence", normalizer(lambda scores, rows: scores - np.nansum(scores))),
     ("padding", normalizer(lambda scores, rows: scores - np.nansum(scores, axis=1, keepdims=True))),
@@ -93,6 +94,7 @@ FUSERS = [
     ("missing scores", fuser(lambda ballot: -ballot.ranks.sum(axis=0))),
     ("failed matchers", fuser(lambda ballot: total(ballot) / ballot.counted[0])),
     ("one candidate", fuser(lambda ballot: total(ballot) - total(ballot)[:, [1]])),
+    ("missing context", fuser(lambda b: total(b) * b.context["q"], context_columns=("q",))),
     ("repeatability", fuser(lambda ballot: total(ballot) + next(ticks))),
     ("batch independence", fuser(lambda ballot: total(ballot) - total(ballot).max())),
     ("padding", fuser(lambda ballot: total(ballot) / ballot.scores.shape[2])),
@@ -133,6 +135,50 @@ RULES = [
     ("report", rule(lambda evidence, state: (), report=lambda *_: {"share": float("nan")})),
     ("relabel", rule(lambda evidence, state: (), relabel=raising)),
     ("accept", rule(lambda evidence, state: (), accept=raising)),
+    (
+        "axes",
+        rule(lambda *_: (), axes={"runs": ("segment", "matcher")}, start=lambda *_: {"runs": np.zeros(2)}),
+    ),
+    (
+        "axes",
+        rule(
+            lambda *_: (), axes={"runs": ("segment",)}, start=lambda _, own: {"runs": np.zeros((1, len(own)))}
+        ),
+    ),
+    (
+        "missing context",
+        rule(
+            lambda e, _: [np.nanargmax(e.context["q"])][:0] if e.sequence[0] > 39 else (),
+            context_columns=("q",),
+        ),
+    ),
+    ("changing matchers", rule(lambda evidence, state: [evidence.matchers.index("x")][:0])),
+]
+
+
+def learner(observe, learn=lambda self, state, statistics: self.updated(shift=state["sum"])):
+    class Broken(Normalizer, Learner):
+        name = "broken"
+        shift: float = 0.0
+
+        def start(self, matchers):
+            return {"sum": 0.0}
+
+        def observe(self, evidence, state):
+            state["sum"] += observe(evidence)
+
+        def learn(self, matchers, state, statistics):
+            return learn(self, state, statistics)
+
+        def normalize(self, scores, rows):
+            return scores - self.shift
+
+    return Broken
+
+
+NORMALIZERS += [
+    ("learning", learner(lambda _: 0, lambda self, _, statistics: self.updated(shift=statistics.mean[0]))),
+    ("batch independence", learner(lambda evidence: np.nansum(evidence.mean))),
 ]
 
 
@@ -157,3 +203,35 @@ def test_a_broken_rule_fails(check, broken):
 def test_a_plugin_of_another_kind_fails():
     with pytest.raises(AssertionError, match="Expected a Normalizer"):
         check_normalizer(fuser(total))
+
+
+def test_a_rule_is_shown_segments_that_it_has_to_keep_apart():
+    def observe(evidence, state):
+        state["seen"][evidence.segment] += 1
+
+    def start(self, matchers):
+        return {"seen": np.zeros(1)}
+
+    check_rule(rule(observe, start=start, axes={"seen": ("segment",)}))
+    with pytest.raises(AssertionError, match="IndexError"):
+        check_rule(rule(observe, start=start))
+
+
+def test_context_is_made_from_the_authors_values():
+    def normalize(scores, rows):
+        shifts = [
+            {"north": 1, "south": 2}[site] if site == site else 0 for site in rows.context["site"][:, 0]
+        ]
+        return scores + np.c_[shifts]
+
+    by_site = normalizer(normalize, context_columns=("site",))
+    check_normalizer(by_site, context={"site": ["north", "south"]})
+    with pytest.raises(AssertionError, match="KeyError"):
+        check_normalizer(by_site)
+
+
+def test_the_authors_scores_are_tried_too():
+    fussy = nan_if(lambda scores, rows: (scores > 4) & (scores < 100))
+    check_normalizer(fussy)
+    with pytest.raises(AssertionError, match="fails the check 'your scores'"):
+        check_normalizer(fussy, batch=labelled())

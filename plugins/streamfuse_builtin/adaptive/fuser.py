@@ -5,7 +5,18 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from streamfuse.plugin import AdditiveFuser, Array, Ballot, Bools, Evidence, Floats, Labels, Learner, State
+from streamfuse.plugin import (
+    AdditiveFuser,
+    Array,
+    Ballot,
+    Bools,
+    Evidence,
+    Floats,
+    Labels,
+    Learner,
+    RunningStatistics,
+    State,
+)
 from streamfuse_builtin.adaptive import hubs, memory
 from streamfuse_builtin.adaptive.calibration import Calibration, chance, clues, least_searches, similar
 from streamfuse_builtin.adaptive.curve import TAIL, Tails, apply_curve, fill_heights, tails_of
@@ -113,7 +124,7 @@ class Adaptive(AdditiveFuser, Learner):
     def relabel(self, labels: Labels, state: State) -> None:
         Records(state, self.recent).relabel(labels.sequence, hubs.short(labels.truth), labels.unenrolled)
 
-    def learn(self, matchers: tuple[str, ...], state: State) -> Self:
+    def learn(self, matchers: tuple[str, ...], state: State, statistics: RunningStatistics) -> Self:
         return self.updated(**memory.learn(matchers, Records(state, self.recent), self.fpir))
 
     def report(self, matchers: tuple[str, ...], state: State) -> dict[str, Any]:

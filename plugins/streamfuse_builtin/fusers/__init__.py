@@ -17,6 +17,7 @@ from streamfuse_builtin.fusers.mnz import Mnz
 from streamfuse_builtin.fusers.or_ import Or
 from streamfuse_builtin.fusers.product import Product
 from streamfuse_builtin.fusers.quadratic import Quadratic
+from streamfuse_builtin.fusers.quality import Quality
 from streamfuse_builtin.fusers.rrf import ReciprocalRank
 from streamfuse_builtin.fusers.sum import Sum
 from streamfuse_builtin.fusers.vote import Vote
@@ -24,6 +25,7 @@ from streamfuse_builtin.fusers.vote import Vote
 FUSERS: tuple[type[Fuser], ...] = (
     Sum,
     Mean,
+    Quality,
     Min,
     Max,
     Median,

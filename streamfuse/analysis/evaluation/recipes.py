@@ -18,6 +18,7 @@ from streamfuse.plugin import Fuser, Normalizer, Rows
 from streamfuse.plugin.chain import make_normalizer, steps_of
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring import calls
+from streamfuse.scoring.context import no_context, require_context
 from streamfuse.scoring.plan import Plan, check_settings, make_plan
 from streamfuse.scoring.settings import FittedSettings, Settings
 
@@ -91,6 +92,7 @@ class Trainer:
 
     def fuse(self, scores: ScoreSet, settings: Settings) -> Fused:
         schedule, training = self._schedule(scores, settings)
+        require_context(schedule.plans[0], scores.batches[0].schema)
         _check_suits_claims(scores, schedule.plans[0])
         found = zip(scores.comparisons(schedule.plans[0]), scores.grids, strict=True)
         fused, standing = zip(*(schedule.fuse(own, grid.probes) for own, grid in found), strict=True)
@@ -98,7 +100,7 @@ class Trainer:
 
     def _schedule(self, scores: ScoreSet, settings: Settings) -> tuple[PlanSchedule, Training | None]:
         constant = partial(PlanSchedule.constant, probes=len(scores.person))
-        learns = bool(check_settings(settings, self.registry).learners)
+        learns = bool(check_settings(settings, self.registry).with_rules(()).learners)
         if not (learns or needs_fit(settings, self.registry)):
             return constant(make_plan(settings, scores.plan.names, self.registry)), None
         if self.on_test:
@@ -156,7 +158,14 @@ def _check_suits_claims(scores: ScoreSet, plan: Plan) -> None:
 def _reads_the_row(normalizer: Normalizer, sample: Floats) -> bool:
     together, apart = (
         calls.normalized(
-            normalizer, rows, Rows.of(rows, normalizer.depth, partial(np.full, rows.shape, "", object))
+            normalizer,
+            rows,
+            Rows.of(
+                rows,
+                normalizer.depth,
+                partial(np.full, rows.shape, "", object),
+                no_context(normalizer.context_columns, len(rows)),
+            ),
         )
         for rows in (frozen(sample[None]), frozen(sample[:, None]))
     )

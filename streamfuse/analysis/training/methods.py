@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,14 +10,14 @@ import numpy as np
 from streamfuse.analysis.training.labelled import TrainingSet
 from streamfuse.analysis.training.sample import HashSample
 from streamfuse.arrays import AnyArray, Bools, Floats, frozen
-from streamfuse.errors import InputError
-from streamfuse.plugin import Fuser, FuserTraining, Normalizer, NormalizerTraining, Rows
+from streamfuse.errors import InputError, SettingsError
+from streamfuse.plugin import Fuser, FuserTraining, Normalizer, NormalizerTraining
 from streamfuse.plugin.chain import chained, steps_of
 from streamfuse.plugin.method import blamed, fault
-from streamfuse.scoring import calls
 from streamfuse.scoring.comparisons import Comparisons
 from streamfuse.scoring.kernels.ids import scrambled
 from streamfuse.scoring.plan import MatcherPlan, Plan
+from streamfuse.scoring.step_inputs import after_steps
 
 M = TypeVar("M", Normalizer, Fuser)
 
@@ -37,6 +36,7 @@ class ClassScores(NamedTuple):
 
 
 def fit_methods(plan: Plan, training: TrainingSet) -> Plan:
+    _check_order(plan)
     while any(matcher.normalizer.needs_fit for matcher in plan.matchers):
         found = _gather(plan, training, _before_next_step)
         plan = replace(
@@ -48,7 +48,17 @@ def fit_methods(plan: Plan, training: TrainingSet) -> Plan:
             matchers=plan.names, genuine=frozen(found.genuine), impostor=frozen(found.impostor)
         )
         plan = replace(plan, fuser=fitted(plan.fuser, given))
-    return plan
+    return replace(plan, learners=plan.learned)  # a learner goes on from what was fitted
+
+
+def _check_order(plan: Plan) -> None:
+    for key, (number, step) in plan.learning_steps.items():
+        for later in (*steps_of(plan.matchers[number].normalizer)[step + 1 :], plan.fuser):
+            if later.needs_fit:
+                raise SettingsError(
+                    f"The {later.kind} {later.name!r} cannot be fitted to the results of "
+                    f"{plan.learners[key].name!r}, which change as it learns. Use one without the other."
+                )
 
 
 def fitted(method: M, training: Any, subject: str = "") -> M:
@@ -98,9 +108,7 @@ def _before_next_step(trials: Comparisons) -> tuple[Floats, Bools]:
     scores = trials.raw.copy()
     for number, matcher in enumerate(trials.plan.matchers):
         if done := steps_of(matcher.normalizer)[: _next_step(matcher.normalizer)]:
-            earlier, raw = chained(done), frozen(trials.raw[number])
-            rows = Rows.of(raw, earlier.depth, partial(trials.block.ids, trials.refs))
-            scores[number] = np.where(np.isnan(raw), np.nan, calls.normalized(earlier, raw, rows))
+            scores[number] = after_steps(done, frozen(trials.raw[number]), trials.rows[number])
     return scores, np.asarray(~np.isnan(scores).all(axis=0))
 
 

@@ -13,7 +13,7 @@ from streamfuse.scoring.score import score
 
 def plans_in_force(plan: Plan, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Plan, int]]:
     """Each plan with the number of probes that it answers. The last has learned from them all."""
-    plan = replace(plan, rules=(), by=None)
+    plan = plan.with_rules(())
     now, answered = fold.resume(plan, fold.start(plan)), 0
     for batch in batches:
         while len(batch):
@@ -30,7 +30,7 @@ def plans_in_force(plan: Plan, batches: Iterable[pa.RecordBatch]) -> Iterator[tu
 
 def learned_from(plan: Plan, batches: Iterable[pa.RecordBatch]) -> Plan:
     """The plan with what its learners make of these probes."""
-    if not plan.learners:
+    if not plan.with_rules(()).learners:
         return plan
     ((last, _),) = deque(plans_in_force(plan, batches), maxlen=1)
-    return replace(last, rules=plan.rules, by=plan.by, version=0)
+    return replace(last.with_rules(plan.rules), version=0)

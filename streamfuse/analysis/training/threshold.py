@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations, compress
 from typing import Any
 
@@ -38,8 +38,8 @@ class _Renormalized(Comparisons):
 
     @cached_property
     def rows(self) -> list[Rows]:
-        ids = partial(self.block.ids, self.refs)
-        return [Rows.of(raw, depth, ids) for raw, depth in zip(self.raw, self.plan.depths, strict=True)]
+        given = zip(super().rows, self.raw, self.plan.depths, strict=True)
+        return [rows.with_scores(raw, depth) for rows, raw, depth in given]
 
 
 def fit_threshold(plan: Plan, training: TrainingSet, fpir: float) -> tuple[Plan, dict[str, Any]]:
