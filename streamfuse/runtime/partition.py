@@ -81,6 +81,13 @@ class Partition:
     def process(self, works: Iterable[Work]) -> Iterator[pa.RecordBatch]:
         """The committed results of each, with a bounded number in flight. It stops at the first error."""
         outcomes: deque[pa.RecordBatch | Exception] = deque()
+        unreadable: list[Exception] = []
+
+        def readable() -> Iterator[Work]:
+            try:
+                yield from works
+            except Exception as error:  # it takes its turn, however far the engine has read ahead
+                unreadable.append(error)
 
         def finish(left: int, more: bool) -> Iterator[pa.RecordBatch]:
             while len(self._queue) + len(self._in_flight) > left:
@@ -91,13 +98,15 @@ class Partition:
                     yield outcome
 
         try:
-            for work in works:
+            for work in readable():
                 self.put(Job(work, outcomes.append))
                 self._dispatch()
                 yield from finish(self.engine.capacity - 1, more=True)
             yield from finish(0, more=False)
             self.commit()
             yield from outcomes
+            if unreadable:
+                raise unreadable.pop()
         finally:
             self._abandon()
 
@@ -180,8 +189,10 @@ class Partition:
     def _isolate(self, jobs: list[Job], error: Exception) -> None:
         """Halve a batch until the job at fault stands alone, so that it alone is refused."""
         if len(jobs) == 1:
-            self.commit()
-            jobs[0].done(error)
+            try:
+                self.commit()
+            finally:
+                jobs[0].done(error)
         else:
             self._recall()
             self._queue.put_back([jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]])

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streamfuse import Alert, InputError, PluginError, Scorer
+from streamfuse import Alert, InputError, PluginError, Scorer, StorageError
 from streamfuse.plugin import AlertRule, Fuser, Learner, hookimpl
 from streamfuse.runtime.batcher import Job
 from streamfuse.runtime.engine import LocalEngine
@@ -161,3 +161,32 @@ def test_one_rule_holds_several_alerts_open_and_a_new_cause_updates_one(undistur
 
     assert [alert.sequence for alert in scorer.alerts] == [0, 1, 3]
     assert [alert["figures"]["cause"] for alert in scorer.summary()["open_alerts"]] == ["slow", "long"]
+
+
+@pytest.mark.parametrize("capacity", [1, 3])
+def test_what_was_read_before_an_unreadable_batch_is_answered(undisturbed, capacity):
+    def works():
+        yield from cut(undisturbed[0][:20], 5)
+        raise InputError("Unreadable.")
+
+    partition, answered = Partition.in_memory(configured(), LocalEngine(capacity)), []
+    with pytest.raises(InputError, match="Unreadable"):
+        answered += partition.process(works())
+
+    assert sum(map(len, answered)) == partition.summary()["probes"] == 20
+
+
+def test_a_bad_job_is_refused_even_if_the_commit_before_it_fails(undisturbed, monkeypatch):
+    def full(checkpoint):
+        raise StorageError("The disk is full.")
+
+    partition, outcomes = Partition(Partition.in_memory(configured()).store, commit_seconds=60), []
+    monkeypatch.setattr(partition.store, "commit", full)
+    for batch in (undisturbed[0][:5], undisturbed[0][5:10].drop_columns(["probe_id"])):
+        partition.put(Job(batch, outcomes.append))
+
+    partition.advance()
+    with pytest.raises(StorageError):
+        partition.advance()
+
+    assert [type(outcome) for outcome in outcomes] == [StorageError, InputError]
