@@ -135,7 +135,7 @@ def serve(
 
     configuration, access = scoring.configuration(), network.access()
     names = None if matchers is None else [each.strip() for each in matchers.split(",")]
-    if names:
+    if names and not out.exists():
         configuration.for_matchers(names)  # a mistake here should leave no directory behind
     notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]
     check_access(access)

@@ -1,6 +1,6 @@
 """Lays an observer's state out along the stream's segments and matchers, which both change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -33,13 +33,14 @@ def carry_over(
     target: State,
     new: Names,
     segments: int,
+    fields: Iterable[str] | None = None,
 ) -> None:
     """Copy what `source` knows of the matchers in both lists, in the first `segments`, into `target`."""
     shared = [name for name in new if name in old]
     origins = {"matcher": [old.index(name) for name in shared]}
     places = {"matcher": [new.index(name) for name in shared]}
-    for field, axes in observer.axes.items():
-        values = source[field]
+    for field in observer.axes if fields is None else fields:
+        values, axes = source[field], observer.axes[field]
         rows = range(min(segments, values.shape[axes.index("segment")]) if "segment" in axes else 0)
         target[field][_cells(values, axes, {**places, "segment": rows})] = values[
             _cells(values, axes, {**origins, "segment": rows})

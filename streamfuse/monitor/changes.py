@@ -60,8 +60,14 @@ def change_plan(old: Plan, state: State, new: Plan) -> tuple[fold.Folded, list[s
     partly = [key for key, own in observers_of(new).items() if change.forgets_fused(key, own)]
     return folded, [
         *(f"matchers.{name}" for name in new.names if name in change.known and name not in change.since),
+        *(
+            f"matchers.{name}.comparison"
+            for name in change.retried
+            if name in change.since and not change.redecided
+        ),
         *(["segments"] if old.by != new.by and len(state["segments"]) > 1 else []),
         *(key for key in dict.fromkeys([*fresh, *partly]) if key in before),
+        *(key for key in old.learners if key not in observers),
     ]
 
 
@@ -79,7 +85,8 @@ class _Change:
     def known(self) -> dict[str, State]:
         """How each matcher's scores were read so far, and from which probe on."""
         scored = {
-            own.name: {**_reading(own), "since": self.state["since"][own.name]} for own in self.old.matchers
+            own.name: {**_reading(own, self.old), "since": self.state["since"][own.name]}
+            for own in self.old.matchers
         }
         return {**self.state["retired"], **scored}
 
@@ -89,7 +96,7 @@ class _Change:
         return {
             own.name: self.known[own.name]["since"]
             for own in self.new.matchers
-            if _reading(own).items() <= self.known.get(own.name, {}).items()
+            if _reading(own, self.new).items() <= self.known.get(own.name, {}).items()
         }
 
     @cached_property
@@ -104,6 +111,15 @@ class _Change:
     @cached_property
     def redecided(self) -> bool:
         return self.rescaled or self.old.decision != self.new.decision
+
+    @cached_property
+    def retried(self) -> list[str | None]:
+        """The new plan's matchers, with None but for shadows that return, or would now count otherwise."""
+        old, new = _contributions(self.old), _contributions(self.new)
+        return [
+            own.name if own.shadow and old.get(own.name) != new[own.name] else None
+            for own in self.new.matchers
+        ]
 
     def spoils(self, earlier: Observer | None, observer: Observer) -> bool:
         if earlier is None or _options(earlier) != _options(observer):
@@ -126,13 +142,17 @@ class _Change:
 
     def carry(self, key: str, observer: Observer, own: State) -> None:
         source, segments = self.state["observers"][key], len(self.segments)
-        fresh = {field: copy_state(own[field]) for field in observer.fused_fields if self.redecided}
+        blank = {field: copy_state(own[field]) for field in observer.fused_fields}
         own |= {field: copy_state(value) for field, value in source.items() if field not in observer.axes}
         for name, kept in self.state["retired"].items():
             if name in self.since and key in kept["observers"]:
                 carry_over(observer, kept["observers"][key], [name], own, self.new.names, segments)
         carry_over(observer, source, self.continuing, own, self.new.names, segments)
-        own |= fresh
+        if self.redecided:
+            own |= blank
+        else:
+            by_matcher = [field for field in blank if "matcher" in observer.axes.get(field, ())]
+            carry_over(observer, blank, self.retried, own, self.new.names, segments, by_matcher)
 
     def closes(self, alert: dict[str, Any], fresh: list[str]) -> bool:
         going_on = (rule for rule in self.new.rules if f"rules.{rule.name}" not in fresh)
@@ -158,8 +178,13 @@ class _Change:
         return retired
 
 
-def _reading(matcher: MatcherPlan) -> dict[str, Any]:
-    return {"sign": matcher.sign, "missing": matcher.missing}
+def _reading(matcher: MatcherPlan, plan: Plan) -> dict[str, Any]:
+    return {"sign": matcher.sign, "missing": matcher.missing, "exclude_self": plan.exclude_self}
+
+
+def _contributions(plan: Plan) -> dict[str, Any]:
+    described = plan.with_learned(plan.learners).describe()["matchers"]
+    return {name: (own["normalizer"], own["weight"]) for name, own in described.items()}
 
 
 def _options(observer: Observer) -> dict[str, Any]:

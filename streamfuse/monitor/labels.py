@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.arrays import AnyArray, Bools
+from streamfuse.arrays import AnyArray, Bools, Ints
 from streamfuse.plugin import Labels, State
 from streamfuse.scoring.context import segments_of
 from streamfuse.scoring.kernels.ids import id_keys
@@ -29,15 +29,14 @@ def late_labels(
     present &= sequence[:, None] >= [state["since"][name] for name in plan.names]
     toggled = zip(stacked("winner_with"), stacked("winner_without"), strict=True)
     other_winners = [pc.coalesce(*pair) for pair in toggled]
-    segments, segment = segments_of(results, plan.by and result_name(plan.by))
+    segments, segment = result_segments(results, plan.by, state)
     rows = {name: row for row, name in enumerate(state["segments"])}
     return Labels(
         matchers=plan.names,
         segments=tuple(rows),
         latest=state["probes"] - 1,
         sequence=sequence,
-        segment=np.array([rows.get(name, 0) for name in segments])[segment]
-        * (sequence >= state["segments_since"]),
+        segment=np.array([rows.get(name, 0) for name in segments])[segment],
         old_truth=id_keys(results["truth"]),
         truth=id_keys(truth),
         old_unenrolled=_unenrolled(results["enrolled"]),
@@ -49,6 +48,17 @@ def late_labels(
         top_wscore=np.where(present, np.stack(stacked("top_wscore"), axis=1), np.nan),
         counted=_counted(results["counted"], plan.names) & present,
     )
+
+
+def result_segments(
+    results: pa.RecordBatch, by: str | None, state: State
+) -> tuple[tuple[str | None, ...], Ints]:
+    """As `segments_of`. Probes from before `by` was set have no segment, whatever their column held."""
+    if by is None or (name := result_name(by)) not in results.schema.names:
+        return segments_of(results, None)
+    later = np.asarray(results["sequence"]) >= state["segments_since"]
+    column = results[name].take(pa.array(np.arange(len(results)), mask=~later))
+    return segments_of(pa.record_batch({name: column}), None if column.null_count == len(column) else name)
 
 
 def winners(results: pa.RecordBatch) -> pa.Array:

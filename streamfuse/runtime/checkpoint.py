@@ -74,7 +74,8 @@ class Checkpoint:
         old, plan, state = self.snapshot
         _check_new_names(set(new.layer["matchers"]) - set(old.layer["matchers"]))
         if new.plan.describe() == old.plan.describe() and fold.fits(new.plan, state):
-            self.snapshot = Snapshot(new, plan, state)
+            # No answer changes, but the input checks may: a direction can now be declared.
+            self.snapshot = Snapshot(new, fold.resume(new.plan, state).plan, state)
             return []
         folded, reset = change_plan(plan, state, new.plan)
         self.snapshot = Snapshot(new, folded.plan, folded.state)

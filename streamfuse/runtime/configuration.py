@@ -80,9 +80,8 @@ class Configuration:
         layer, patch, named = self.layer, dict(patch), set(patch)
         if "matchers" in patch:
             patch["matchers"] = self._matcher_changes(patch["matchers"])
-        if model := patch.get("model"):
-            del patch["model"]
-            layer = {**_without(layer, MODEL_KEYS, MODEL_MATCHER_KEYS), "model": _read(model)}
+        if "model" in patch:
+            layer = self._with_model(patch.pop("model"))
         new = replace(self, layer=apply_patch(layer, patch))
         # To withdraw a threshold or a weight is not to ask for another fuser.
         if (
@@ -132,6 +131,19 @@ class Configuration:
         if "model" in self.layer:
             shown["normalizer"] = self.layer.get("normalizer")  # the model gives each matcher its own
         return {**shown, "model": self.layer.get("model")}
+
+    def _with_model(self, source: ModelSource | None) -> Layer:
+        """How to read a matcher's scores is a fact about it, which stays unless the new model says."""
+        model = _read(source) if source else None
+        layer = _without(self.layer, MODEL_KEYS, MODEL_MATCHER_KEYS) if model else dict(self.layer)
+        layer.pop("model", None)
+        reading = {
+            name: own.model_dump(include={"direction", "missing"}, exclude_none=True)
+            for name, own in self.settings.matchers.items()
+            if name in self.layer.get("matchers", {})
+            and not (model and name in model["settings"]["matchers"])
+        }
+        return {**apply_patch(layer, {"matchers": reading}), **({"model": model} if model else {})}
 
     def _checked(self) -> "Configuration":
         check_fitted(check_settings(self.settings, self.registry))

@@ -6,13 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfuse.arrays import Bools
-from streamfuse.monitor.labels import winners
+from streamfuse.arrays import Bools, Ints
+from streamfuse.monitor.labels import result_segments, winners
 from streamfuse.plugin import Alert
 from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.checkpoint import Checkpoint
-from streamfuse.scoring.context import segments_of
-from streamfuse.scoring.results import result_name
 
 # Of the whole stream. It bounds the work that one alert causes.
 LOOK_BACK = 50_000
@@ -37,16 +35,18 @@ def add_corrections(step: Checkpoint, results_from: Callable[[int], Iterable[pa.
             own for own in state["corrected"].get(alert.matcher, ()) if own[2] > alert.sequence - LOOK_BACK
         ]
         for results in results_from(first):
-            wanted = _within(results, plan.by, [(alert.segment, first, alert.sequence)])
-            step.corrections += _changed(results.filter(wanted & ~_within(results, plan.by, done)), alert)
+            places = results["sequence"].to_numpy(), *result_segments(results, plan.by, state)
+            wanted = _within(*places, [(alert.segment, first, alert.sequence)]) & ~_within(*places, done)
+            step.corrections += _changed(results.filter(wanted), alert)
         done.append([alert.segment, first, alert.sequence])
         state = {**state, "corrected": {**state["corrected"], alert.matcher: done}}
         step.snapshot = step.snapshot._replace(state=state)
 
 
-def _within(results: pa.RecordBatch, by: str | None, stretches: Iterable[Stretch]) -> Bools:
-    names, segment = segments_of(results, by and result_name(by))
-    sequence, within = np.asarray(results["sequence"]), np.zeros(len(results), bool)
+def _within(
+    sequence: Ints, names: tuple[str | None, ...], segment: Ints, stretches: Iterable[Stretch]
+) -> Bools:
+    within = np.zeros(len(sequence), bool)
     for name, first, last in stretches:
         if name in names:
             within |= (

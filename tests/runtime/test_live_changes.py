@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
-from streamfuse import InputError, Scorer, SettingsError, make_batch
+from streamfuse import InputError, Scorer, SettingsError, fit, make_batch
 from streamfuse.analysis.faults import Fault
 from streamfuse.analysis.simulate import Simulation
+from streamfuse.batch.direction import DIRECTION_KEY
 from tests.support.cli import cli
 from tests.support.detection import matchers
 from tests.support.engines import labels_of
@@ -293,3 +295,76 @@ def test_each_segment_has_the_statistics_of_its_own_probes():
 def test_a_segment_column_that_the_input_lacks_is_refused():
     with pytest.raises(SettingsError, match=r"no column 'stie' to make segments by\. Did you mean 'site'"):
         Scorer(by="stie").score(three(0, 1).append_column("site", pa.array(["north"])))
+
+
+def test_declaring_the_assumed_direction_settles_a_doubt_at_once():
+    scorer = running()
+    marked = three(100, 5)
+    field = marked.schema.field("iris")
+    field = field.with_metadata({**field.metadata, DIRECTION_KEY: "distance"})
+    marked = marked.set_column(marked.schema.get_field_index("iris"), field, marked["iris"])
+    with pytest.raises(InputError, match="as a distance"):
+        scorer.score(marked)
+
+    scorer.configure(matchers={"iris": {"direction": "similarity"}})
+
+    assert answers(scorer.score(marked)) == answers(running().score(three(100, 5)))
+
+
+def negated(batch, name):
+    place, column = batch.schema.get_field_index(name), batch[name]
+    values = pa.FixedSizeListArray.from_arrays(pc.subtract(100, column.flatten()), type=column.type)
+    return batch.set_column(place, batch.schema.field(place), values)
+
+
+@pytest.mark.parametrize("declared_by", ["settings", "model"])
+def test_a_distance_stays_one_as_models_come_and_go(declared_by):
+    batch = negated(STREAM.batch(0, 200), "voice")
+    of_four = fit(batch, fusion="sum", distance=["voice"])
+    given = {"model": of_four} if declared_by == "model" else {"distance": ["voice"]}
+    scorer = Scorer(**given)
+    scorer.score(batch[:100])
+
+    answer = scorer.configure(model=fit(three(0, 200), fusion="sum"), matchers={"voice": {"mode": "shadow"}})
+    scorer.configure(model=of_four)
+    scorer.configure(model=None)
+
+    assert answer["settings"]["matchers"]["voice"]["direction"] == "distance"
+    voice = scorer.summary()["matchers"]["voice"]
+    assert (voice["direction"], voice["answered"]) == ("distance", 100)
+
+
+@pytest.mark.parametrize("change", [{"weight": 0.1}, {"normalizer": "zscore"}], ids=json.dumps)
+def test_a_shadows_own_methods_start_its_comparison_afresh_and_no_others(change):
+    scorer = running(matchers={"voice": {"mode": "shadow"}, "iris": {"mode": "shadow"}})
+    scorer.score(STREAM.batch(100, 50))
+
+    answer = scorer.configure(matchers={"voice": change})
+    scorer.score(STREAM.batch(150, 20))
+
+    figures = scorer.summary()["matchers"]
+    assert answer["reset"] == ["matchers.voice.comparison"]
+    assert [figures[name]["comparison"]["probes"] for name in ("voice", "iris")] == [20, 170]
+    assert figures["voice"]["answered"] == 70
+
+
+def test_a_retired_shadow_keeps_no_comparison_with_an_earlier_fusion():
+    scorer = running(matchers={"iris": {"mode": "shadow"}})
+
+    scorer.configure(matchers={"iris": {"mode": "off"}})
+    scorer.configure(fusion="rrf")
+    scorer.configure(matchers={"iris": {"mode": "shadow"}})
+    scorer.score(three(100, 20))
+
+    assert scorer.summary()["matchers"]["iris"]["comparison"]["probes"] == 20
+
+
+def test_leaving_out_the_probes_own_entry_starts_every_matcher_afresh():
+    scorer = running()
+
+    assert {f"matchers.{name}" for name in THREE} <= set(scorer.configure(exclude_self=True)["reset"])
+    assert scorer.summary()["matchers"]["face"]["count"] == 0
+
+
+def test_the_answer_says_when_what_was_learned_is_dropped():
+    assert "fusion" in running(fusion="adaptive").configure(fusion="sum")["reset"]

@@ -4,8 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from streamfuse import SettingsError
+from streamfuse import Alert, SettingsError, fit
+from streamfuse.analysis.faults import Fault
 from streamfuse.analysis.simulate import Simulation
+from streamfuse.plugin import AlertRule
+from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
@@ -20,14 +23,15 @@ STREAM = Simulation(gallery=40)
 def restart(tmp_path):
     """Starts on the same directory, makes any live change, scores ten probes and gives the settings."""
 
-    def restart(matchers=MATCHERS[:3], live=None, source=None, **flags):
-        configuration = Configuration.of({"fusion": "sum", **flags})
+    def restart(matchers=MATCHERS[:3], live=None, source=None, layer=None, model=None, plugins=(), **flags):
+        layers = {"fusion": "sum", **flags}, layer or {}
+        configuration = Configuration.of(*layers, model=model, registry=Registry(plugins))
         with closing(Store(tmp_path, configuration, matchers, source=source, horizon=100)) as store:
             partition = Partition(store)
             if live:
                 partition.configure(live, "the lens was changed")
             batch = STREAM.batch(store.snapshot.probes, 10)
-            list(partition.process([batch.select(["probe_id", *store.plan.names])]))
+            list(partition.process([batch.drop_columns(list(set(MATCHERS) - set(store.plan.names)))]))
             return store.snapshot.configuration.shown()
 
     return restart
@@ -112,3 +116,60 @@ def test_a_commit_writes_only_the_state_that_changed(tmp_path):
         )
         list(Partition(store).process([batch[:1]]))
         assert database.query("SELECT total_changes()")[0][0] - before < rows / 4
+
+
+class Grumpy(AlertRule):
+    name = "grumpy"
+    patience: int = 1
+
+    def observe(self, evidence, state):
+        yield Alert(rule=self.name, state="firing", sequence=evidence.sequence[0], message="No.")
+
+
+def test_a_rule_goes_with_its_plugin_whatever_options_it_had(restart, tmp_path):
+    restart(plugins=[Grumpy], live={"rules": {"grumpy": {"patience": 2}}})
+
+    assert "grumpy" not in restart()["rules"]
+    assert [alert["state"] for alert in read_output(tmp_path)["alerts"]] == ["firing", "resolved"]
+
+
+def test_flags_can_name_a_matcher_that_was_added_live(restart):
+    restart(live={"matchers": {"voice": {"mode": "shadow"}}})
+
+    voice = restart(None, layer={"matchers": {"voice": {"weight": 2}}})["matchers"]["voice"]
+
+    assert (voice["mode"], voice["weight"]) == ("shadow", 2)
+    with pytest.raises(SettingsError, match="'vioce'"):
+        restart(None, layer={"matchers": {"vioce": {"weight": 2}}})
+
+
+def test_a_direction_that_the_stream_knows_need_not_be_given_again(restart):
+    restart(live={"matchers": {"hamming": {"mode": "shadow", "direction": "distance"}}})
+
+    assert restart([*MATCHERS[:3], "hamming"])["matchers"]["hamming"]["direction"] == "distance"
+
+
+def test_a_new_model_changes_only_what_a_model_decides(restart):
+    shadow = {"matchers": {"voice": {"mode": "shadow"}}}
+    restart(MATCHERS, layer=shadow, top=3, rules={"system_error": {"window": 50}}, live={"top": 5})
+
+    model = fit(STREAM.batch(0, 200), fusion="sum")
+    settings = restart(MATCHERS, model=model, top=3, rules={"system_error": {"epsilon": 0.9}})
+
+    assert (modes(settings)["voice"], settings["top"]) == ("active", 5)
+    assert settings["rules"]["system_error"]["window"] == 200
+
+
+@pytest.mark.parametrize("unfit", [0.5, "x" * 300], ids=["number", "long"])
+def test_segments_take_no_notice_of_what_their_column_held_before(tmp_path, unfit):
+    with closing(Store(tmp_path, Configuration.of({}), MATCHERS, horizon=1000)) as store:
+        partition = Partition(store)
+        list(partition.process([STREAM.batch(0, 200)]))
+        broken = Fault("shuffled", "iris")(STREAM.batch(200, 200))
+        list(partition.process([broken[:3].append_column("site", [unfit] * 3)]))
+        partition.configure({"by": "site"})
+        list(partition.process([broken[3:]]))
+
+        assert store.alerts()[0].alert.matcher == "iris"
+        assert partition.label({"probe-200": False})["applied"] == 1
+    assert len(read_output(tmp_path)["results"]) == 400

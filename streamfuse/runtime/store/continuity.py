@@ -2,13 +2,21 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from streamfuse.errors import SettingsError
+from streamfuse.errors import SettingsError, suggest
+from streamfuse.plugin import AlertRule
+from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.checkpoint import Checkpoint
-from streamfuse.runtime.configuration import Configuration, Layer, patch_between
+from streamfuse.runtime.configuration import (
+    MODEL_KEYS,
+    MODEL_MATCHER_KEYS,
+    Configuration,
+    Layer,
+    patch_between,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +37,39 @@ def check_origin(directory: Path, stored: dict[str, Any], audit: dict[str, Any])
             log.warning(
                 "The plugin %s has changed or gone. What it gave so far stays in the results.", origin
             )
+
+
+def installed(layer: Layer, registry: Registry) -> Layer:
+    """Stored settings, less those of the rules that have gone with their plugins."""
+    rules = {name: own for name, own in layer.get("rules", {}).items() if name in registry.entries(AlertRule)}
+    return {**layer, "rules": rules} if "rules" in layer else layer
+
+
+def stored_configuration(directory: Path, layer: Layer, registry: Registry) -> Configuration:
+    configuration = Configuration(installed(layer, registry), registry)
+    try:
+        _ = configuration.plan
+    except SettingsError as error:
+        raise SettingsError(
+            f"The stream stored in {directory} cannot be taken up without its methods. {error} "
+            "Start it with their plugins, and change its settings before you remove one."
+        ) from error
+    return configuration
+
+
+def flags_of(
+    given: Configuration, matchers: Sequence[str] | None, before: Layer, stored: Configuration
+) -> Layer:
+    """This start's flags with their matchers. They need only make sense together with the stored settings."""
+    flags = given.stored()
+    named, running = flags.get("matchers", {}), stored.plan.names
+    names = list(matchers or [*before["matchers"], *(name for name in named if name in running)])
+    for name, own in named.items():
+        if name not in names and "mode" not in own:
+            raise SettingsError(
+                f"The settings name a matcher {name!r} that is not in --matchers. {suggest(name, names)}"
+            )
+    return {**flags, "matchers": {name: named.get(name, {}) for name in (*names, *named)}}
 
 
 def restart(step: Checkpoint, directory: Path, before: Layer, now: Layer, live: bool) -> None:
@@ -56,7 +97,10 @@ def restart(step: Checkpoint, directory: Path, before: Layer, now: Layer, live: 
 def _restart_patch(stored: Configuration, before: Layer, now: Layer) -> Layer:
     patch = patch_between(before, now)
     if patch.get("model"):  # it replaces methods and thresholds, so any that the flags name are given again
-        patch = {**patch, **now, "matchers": {**patch.get("matchers", {}), **now["matchers"]}}
+        patch |= {key: now[key] for key in MODEL_KEYS if key in now}
+        for name, own in now["matchers"].items():
+            again = {key: own[key] for key in MODEL_MATCHER_KEYS if key in own}
+            patch.setdefault("matchers", {}).setdefault(name, {}).update(again)
     listed, known = now["matchers"], stored.settings.matchers
     for name in before["matchers"].keys() - listed.keys():
         patch.setdefault("matchers", {})[name] = {"mode": "off"}

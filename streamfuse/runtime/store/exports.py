@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from streamfuse.errors import StorageError
 from streamfuse.monitor.summary import summarize
+from streamfuse.plugin import State
 from streamfuse.runtime.checkpoint import Checkpoint, Snapshot
 from streamfuse.runtime.store import files, parts, rollups
 from streamfuse.runtime.store.database import Database
@@ -68,7 +69,7 @@ class Exports:
                 self._waiting_bytes, self._stale, self._stale_since = 0, False, time.monotonic()
             try:
                 self._expire()
-                self._write_results(waiting, schema, plan.by, state["segments"])
+                self._write_results(waiting, schema, plan.by, state)
                 self._write_logs()
                 with files.replacing(self._directory / files.SUMMARY) as file:
                     file.write(json.dumps(summarize(plan, state), indent=2).encode() + b"\n")
@@ -86,7 +87,7 @@ class Exports:
                 self._logs_behind.remove(name)
 
     def _write_results(
-        self, waiting: list[tuple[int, int]], schema: pa.Schema, by: str | None, segments: list[str | None]
+        self, waiting: list[tuple[int, int]], schema: pa.Schema, by: str | None, state: State
     ) -> None:
         if schema is not self._written_schema:
             parts.write_columns(self._directory, schema)
@@ -96,7 +97,7 @@ class Exports:
         first, end, reader = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
         batches = (reader.journal_entry(start) for start, _ in waiting)
         parts.write_part(self._directory, first, batches, schema)
-        counts = rollups.count(reader.journal(end), by, segments)
+        counts = rollups.count(reader.journal(end), by, state)
         with self._database.transaction():
             rollups.add(self._database, counts, time.time())
             self._database.query("DELETE FROM journal WHERE first < ?", end)

@@ -88,7 +88,8 @@ class MemoryStore:
     def _own_columns(self, results: pa.RecordBatch) -> pa.Table:
         """Other columns may change their type from batch to batch."""
         table, by = pa.table(results.select(result_schema(()).names)), self.snapshot.plan.by
-        if by and (name := result_name(by)) in results.schema.names:
+        segmented = by and results["sequence"][-1].as_py() >= self.snapshot.state["segments_since"]
+        if by and segmented and (name := result_name(by)) in results.schema.names:
             return table.append_column(name, results[name].cast(pa.string()))
         return table
 

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.arrays import Bools, Ints
-from streamfuse.monitor.labels import winners
+from streamfuse.monitor.labels import result_segments, winners
+from streamfuse.plugin import State
 from streamfuse.runtime.store.database import Database
-from streamfuse.scoring.context import segments_of
-from streamfuse.scoring.results import result_name
 
 MINUTE, HOUR = 60, 3600
 # Minutes are merged into hours once they were written this long ago.
@@ -42,15 +41,13 @@ _ADDING = "ON CONFLICT DO UPDATE SET written = excluded.written, " + ", ".join(
 Counts = dict[tuple[str, int, str], Ints]
 
 
-def count(
-    batches: Iterable[tuple[float, pa.RecordBatch]], by: str | None, segments: Iterable[str | None]
-) -> Counts:
+def count(batches: Iterable[tuple[float, pa.RecordBatch]], by: str | None, state: State) -> Counts:
     """Each batch comes with the time of its commit, which stands in for a probe's own."""
     counts: Counts = defaultdict(lambda: np.zeros(len(FIGURES), np.int64))
-    known = set(segments)
+    known = set(state["segments"])
     for committed, results in batches:
         microseconds = np.asarray(results["time"].cast(pa.int64()).fill_null(int(committed * 1e6)))
-        names, segment = segments_of(results, by and result_name(by))
+        names, segment = result_segments(results, by, state)
         groups, group = np.unique(
             microseconds // (MINUTE * 10**6) * len(names) + segment, return_inverse=True
         )

@@ -97,7 +97,7 @@ class Store(StoreReader):
         """Counts for each `step` seconds that had probes. Times are seconds since 1970."""
         _, plan, state = self.snapshot
         with self._database.lock:
-            waiting = rollups.count(self.journal(), plan.by, state["segments"])
+            waiting = rollups.count(self.journal(), plan.by, state)
             return rollups.read(self._database, waiting, segment or rollups.ALL, start, end, step)
 
     def add_digests(self, digests: Mapping[str, Mapping[str, int]]) -> None:
@@ -131,23 +131,27 @@ class Store(StoreReader):
 
     def _take_up(self, given: Configuration, matchers: Sequence[str] | None, audit: Layer) -> Checkpoint:
         """The stream as this process begins with it."""
-        database, stored = self._database, self.has_stream
-        before = json.loads(database.note("flags")) if stored else {"matchers": {}}
-        if not (matchers or stored):
-            raise SettingsError(f"{self.directory} holds no stream yet. Name its matchers with --matchers.")
-        given = given.for_matchers(matchers or list(before["matchers"]))
-        if stored:
+        database, registry = self._database, given.registry
+        if self.has_stream:
             ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
             continuity.check_origin(self.directory, json.loads(latest), audit)
-            configuration = Configuration(json.loads(database.note("settings")), given.registry)
+            settings, before = (json.loads(database.note(key)) for key in ("settings", "flags"))
+            configuration = continuity.stored_configuration(self.directory, settings, registry)
+            before = continuity.installed(before, registry)
+            flags = continuity.flags_of(given, matchers, before, configuration)
             first = Checkpoint(Snapshot.of(configuration, self._stored_state(configuration)))
-            continuity.restart(first, self.directory, before, given.stored(), live=audit["input"] is None)
+            continuity.restart(first, self.directory, before, flags, live=audit["input"] is None)
             self._schema = super().schema
+            if not self._pages:  # last, as no transaction can take it back
+                parts.rename_columns(self.directory, self._schema)
+        elif not matchers:
+            raise SettingsError(f"{self.directory} holds no stream yet. Name its matchers with --matchers.")
         else:
+            flags = (given := given.for_matchers(matchers)).stored()
             database.clear()
             first = Checkpoint(snapshot := Snapshot.of(given), plans=[NewPlan(0, snapshot.plan, "start")])
             self._schema, self._pages = result_schema(()), {}
-        database.set_note("flags", json.dumps(given.stored()))
+        database.set_note("flags", json.dumps(flags))
         ((self._start,),) = database.query(
             "INSERT INTO starts VALUES (NULL, ?, ?) RETURNING id", time.time(), json.dumps(audit)
         )
@@ -160,7 +164,6 @@ class Store(StoreReader):
             return from_pages(rows)
         ((old,),) = self._database.query("DELETE FROM notes WHERE key = 'state' RETURNING value")
         ((latest,),) = self._database.query("SELECT max(version) FROM plans")
-        parts.rename_columns(self.directory, super().schema)
         return migrated_state(decode_state(old), configuration.plan, latest)
 
     def _write(self, checkpoint: Checkpoint, known: Configuration | None) -> tuple[pa.Schema, Pages]:
