@@ -174,7 +174,9 @@ def _ignores_ids(sample: _Sample) -> None:
             "monotonic = False, or give a batch of your own to show that they do not"
         )
 
-    sample.method.normalize(sample.scores, Rows.of(sample.scores, sample.method.depth, ids, sample.context))
+    rows = Rows.of(sample.scores, sample.method.depth, ids, sample.context)
+    with np.errstate(all="ignore"):
+        sample.method.normalize(sample.scores, rows)
 
 
 def _needs_only_its_depth(sample: _Sample, results: Floats) -> None:

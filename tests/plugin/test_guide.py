@@ -6,13 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamfuse.plugin import Ballot, Evidence, Labels
+from streamfuse import Scorer, make_batch
+from streamfuse.plugin import Alert, Ballot, Evidence, Labels, Normalizer, RunningStatistics
+from streamfuse.plugin.registry import Registry
+from streamfuse.testing import check_normalizer
+from streamfuse_ray import RayScorer
 from tests.support.cli import cli
+from tests.support.engines import cut
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+GUIDE, REFERENCE = ((DOCS / name).read_text() for name in ("plugins.md", "plugin-reference.md"))
 
 
 @pytest.fixture
@@ -43,6 +51,31 @@ def test_its_reader_reads(folder):
     assert answer(folder / "out") == ("bo", 3)
 
 
-@pytest.mark.parametrize("handed", [Ballot, Evidence, Labels])
-def test_it_names_all_that_a_plugin_is_handed(handed):
-    assert [name for name in handed.__dataclass_fields__ if name[0] != "_" and f"`{name}`" not in GUIDE] == []
+@pytest.mark.parametrize("name", ["running", "recent"])
+def test_its_learners_pass_the_checks(folder, name):
+    check_normalizer(Registry([folder / f"{name}.py"]).make(Normalizer, name))
+
+
+def test_its_fuser_learners_and_rule_give_the_same_results_on_ray_and_after_a_save(folder):
+    random = np.random.default_rng(0)
+    context = {"site": random.choice(["north", "south"], 300), "light": random.random(300) ** 2}
+    context["x_sharpness"] = random.random(300)
+    batch = make_batch(
+        range(300), dict(zip("xy", random.normal(size=(2, 300, 40)), strict=True)), context=context
+    )
+    plugins = [folder / f"{name}.py" for name in ("sharp", "running", "recent", "dark")]
+    settings = {"by": "site", "rules": {"dark": {"probes": 4}}, "plugins": plugins}
+    here, first = (Scorer("recent+running", "sharp", **settings) for _ in range(2))
+    expected, begun = here.score(batch), first.score(batch[:50])
+    first.save(folder / "saved")
+    with RayScorer.load(folder / "saved", plugins, workers=2) as scorer:
+        assert pa.concat_batches([begun, *scorer.score_all(cut(batch[50:], 17))]).equals(expected)
+    dark = [[alert for alert in own.alerts if alert.rule == "dark"] for own in (scorer, here)]
+    assert dark[0] == dark[1]
+    assert {alert.segment for alert in dark[0]} == {"north", "south"}
+
+
+@pytest.mark.parametrize("handed", [Alert, Ballot, Evidence, Labels, RunningStatistics])
+def test_the_reference_names_all_that_a_plugin_is_handed(handed):
+    public = [name for name in handed.__dataclass_fields__ if name[0] != "_" and name != "clues"]
+    assert [name for name in public if f"`{name}`" not in REFERENCE] == []

@@ -1,5 +1,7 @@
 """Normalizers, fusers and rules that learn from the stream."""
 
+from contextlib import closing
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,8 +10,10 @@ import streamfuse
 from streamfuse import Scorer, SettingsError, make_batch
 from streamfuse.plugin import Alert, AlertRule, Array, Fuser, Learner, Normalizer
 from streamfuse.plugin.chain import chained
+from streamfuse.runtime.partition import Partition
+from streamfuse.runtime.store import Store
 from streamfuse.testing import check_normalizer, check_rule
-from tests.support.engines import cut
+from tests.support.engines import configured, cut
 from tests.support.methods import labelled
 
 
@@ -117,6 +121,15 @@ def test_batches_and_saves_change_no_bit(batch, size, tmp_path):
             scorer.save(tmp_path / "saved")
             scorer = Scorer.load(tmp_path / "saved", PLUGINS)
     assert pa.concat_batches(parts).equals(whole)
+
+
+def test_a_stream_on_disk_replays_them(batch, tmp_path):
+    settings = {"normalizer": "underbest+centred", "fusion": "sum", "plugins": PLUGINS}
+    parts = []
+    for part in cut(batch, 70):
+        with closing(Store(tmp_path, configured("xyz", **settings), tuple("xyz"))) as store:
+            parts += Partition(store).process([part])
+    assert pa.concat_batches(parts).equals(Scorer(**settings).score(batch))
 
 
 def test_a_normalizer_is_shown_its_own_matcher_alone(scores, batch):
