@@ -133,7 +133,8 @@ class Loop:
         return max(min([*moments, RETRY_SECONDS]), 0.0)
 
     def _do_commands(self) -> None:
-        while self._commands:
+        # Probes that one command has released are scored before the next can change their matchers.
+        while self._commands and not self._requests.ready:
             command = self._commands[0]
             while command.after and command.after[-1] not in self._requests:
                 command.after.pop()

@@ -210,3 +210,15 @@ def test_a_marked_distance_is_refused_alone_until_it_is_declared(start, protocol
         client.configure(matchers={"iris": {"direction": "distance"}})
         client.score(marked("p", "iris"))
     assert server.service.answer(face).to_pylist()[0]["matchers"]["iris"]["top_candidate"] == "zed"
+
+
+def test_probes_that_one_change_frees_are_answered_before_the_next(start, gate):
+    server = start(**gate.options)
+    waiting = submit(server, batch(["p"], "face"))
+    gate.hold(server)
+    changes = [server.service.configure({"matchers": own}) for own in ({"iris": None}, {"voice": {}})]
+
+    gate.open.set()
+
+    (answer,) = server.service.answer(waiting).to_pylist()
+    assert (answer["partial"], answer["plan"]) == (False, changes[0].result()["plan"])
