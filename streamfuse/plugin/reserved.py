@@ -18,6 +18,7 @@ VERSION_1 = {
     "reader": {"fallback", "recognizes", "read"},
     "notifier": {"send", "remind"},
 }
+NEW_BASES = ("Observer", "Learner", "AdditiveFuser")
 LISTS_OF_NAMES = ("context_columns", "also_raises", "fused_fields", "adjustable")
 
 
@@ -71,7 +72,8 @@ def _misfit(method: type, name: str, value: Any, base: type, version: object) ->
     usual = vars(base).get(name)
     if inspect.isfunction(usual):
         # A class that states no version, as in a notebook, may be older than the name.
-        if version is None and _is_new(method, name) and _parameters(value) != _parameters(usual):
+        doubtful = version is None and _is_new(method, name) and base.__name__ not in NEW_BASES
+        if doubtful and _parameters(value) != _parameters(usual):
             return f"it must be a method that takes ({', '.join(_parameters(usual))})"
     elif inspect.isfunction(value):
         return "it must be a value or a property, not a method"

@@ -37,6 +37,13 @@ def test_nor_can_a_name_that_the_settings_read(base, name):
         define(base, options=[name])
 
 
+def test_a_class_on_a_new_base_names_its_parameters_freely():
+    own = define(
+        AdditiveFuser, Learner, terms=lambda self, votes: votes.scores, start=lambda self, names: {"n": 1}
+    )
+    assert own().start(("x",)) == {"n": 1}
+
+
 def test_a_name_of_another_kind_of_plugin_is_free():
     assert define(Fuser, options=["bounds", "axes"], fuse=total)(bounds=1, axes=2).axes == 2
 

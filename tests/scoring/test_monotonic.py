@@ -1,5 +1,7 @@
 """A false promise to be monotonic is refused, by the kit and in a stream, instead of changing lists."""
 
+from zlib import crc32
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,18 @@ def test_the_kit_refuses_it(batch, false, own):
 def test_the_kit_refuses_a_fuser_that_is_false_on_high_scores():
     with pytest.raises(AssertionError, match="fails the check 'monotonic'"):
         check_fuser(Capped)
+
+
+def test_on_bssr1_both_false_z_scores_are_refused_and_the_true_one_is_not(bssr1):
+    class EachItsOwn(Z):
+        def normalize(self, scores, rows):
+            offsets = np.vectorize(lambda own: crc32(str(own).encode()) / 2**32, otypes=[float])(rows.ids)
+            return super().normalize(scores, rows) + offsets
+
+    batch = bssr1.batch()[:20]
+    assert len(Scorer(Z(), "sum").score(batch)) == 20
+    for false in (EachItsOwn(), Zeroed()):
+        with pytest.raises(PluginError, match="says that it is monotonic"):
+            Scorer(false, "sum").score(batch[:1])
+        with pytest.raises(AssertionError, match="fails the check 'monotonic'"):
+            check_normalizer(false, batch=batch)
