@@ -22,7 +22,8 @@ def step_inputs(plan: Plan, block: Block, truth: Keys) -> Iterator[dict[str, Any
     later = {key: places for key, places in plan.learning_steps.items() if places[1]}
     nobody = np.zeros((len(plan.matchers), block.size), bool)
     for found in whole_comparisons(plan, block, np.arange(block.size), nobody) if later else ():
-        keys, clues = block.columns.pool.keys[found.refs], {}
+        keys = block.columns.pool.keys[found.refs]
+        clues: dict[str, AnyArray] = {}
         for key, (number, step) in later.items():
             earlier = steps_of(plan.matchers[number].normalizer)[:step]
             scores = after_steps(earlier, frozen(found.raw[number]), found.rows[number])
@@ -54,7 +55,7 @@ def _figures(scores: Floats, keys: Keys, truth: Keys) -> tuple[AnyArray, ...]:
     scores = np.pad(scores, padding, constant_values=np.nan)
     order = np.lexsort((keys, -scores), axis=1)
     # Sorted first, so that sums cannot depend on the order of the candidates.
-    scores, keys = (np.take_along_axis(values, order, axis=1) for values in (scores, keys))
+    scores, keys = np.take_along_axis(scores, order, axis=1), np.take_along_axis(keys, order, axis=1)
     rows = Rows.of(scores)
     return (
         rows.mean[:, 0],

@@ -1,7 +1,7 @@
 """Brings a normalizer or fuser into the state in which it scores: fitted, and with what a stream teaches."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -51,4 +51,4 @@ def check_in_stream(
 
 
 def in_plan(method: M, plan: Plan) -> M:
-    return cast(M, plan.fuser if isinstance(method, Fuser) else plan.matchers[0].normalizer)
+    return plan.fuser if isinstance(method, Fuser) else plan.matchers[0].normalizer

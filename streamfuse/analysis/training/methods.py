@@ -53,7 +53,8 @@ def fit_methods(plan: Plan, training: TrainingSet) -> Plan:
 
 def _check_order(plan: Plan) -> None:
     for key, (number, step) in plan.learning_steps.items():
-        for later in (*steps_of(plan.matchers[number].normalizer)[step + 1 :], plan.fuser):
+        following: list[Normalizer | Fuser] = [*steps_of(plan.matchers[number].normalizer), plan.fuser]
+        for later in following[step + 1 :]:
             if later.needs_fit:
                 raise SettingsError(
                     f"The {later.kind} {later.name!r} cannot be fitted to the results of "
