@@ -12,7 +12,8 @@ import numpy as np
 
 from streamfuse.errors import InputError, suggest
 from streamfuse.monitor import alerts, learning
-from streamfuse.monitor.observers import call_observers, observers_of, started
+from streamfuse.monitor.observers import call_observers, observers_of, started, statistics
+from streamfuse.monitor.state import copy_state
 from streamfuse.plugin import Alert, AlertRule, Evidence, Labels, Observer, State
 from streamfuse.scoring.plan import Plan
 
@@ -84,6 +85,18 @@ def relabel(plan: Plan, state: State, labels: Labels) -> Folded:
         plan, state, range(state["probes"]), lambda observer, own: observer.relabel(labels, own)
     )
     return _with_quarantine(plan, state, _record(state, raised))
+
+
+def relabel_retired(state: State, labels: Labels) -> State:
+    """A retired matcher's figures keep up with the labels of its probes, which may yet be corrected."""
+    if not labels.present.any():
+        return state
+    kept = copy_state(state["retired"][labels.matchers[0]])
+    # It has no rows for the segments that came later, and none of their probes.
+    labels = replace(labels, segment=labels.segment * labels.present[:, 0])
+    for statistic in statistics():
+        statistic.relabel(labels, kept["observers"][f"statistics.{statistic.name}"])
+    return {**state, "retired": {**state["retired"], labels.matchers[0]: kept}}
 
 
 def accept(plan: Plan, state: State, matcher: str) -> Folded:

@@ -13,26 +13,36 @@ from streamfuse.scoring.results import MATCHER_RESULT, result_name
 
 
 def late_labels(
-    plan: Plan, state: State, results: pa.RecordBatch, truth: pa.Array, enrolled: pa.Array
+    plan: Plan,
+    state: State,
+    results: pa.RecordBatch,
+    truth: pa.Array,
+    enrolled: pa.Array,
+    retired: str | None = None,
 ) -> Labels:
-    """Each row of `results` has the label in force so far, and gets the new one beside it."""
+    """Each row of `results` has the label in force so far, and gets the new one beside it.
+
+    They are for the plan's matchers, or for one that is `retired`.
+    """
+    since = {retired: state["retired"][retired]["since"]} if retired else state["since"]
+    names = (retired,) if retired else plan.names
     sequence, given = np.asarray(results["sequence"]), results["matchers"]
     by_matcher = [
         pc.struct_field(given, [name]) if name in given.type.names else pa.nulls(len(given), MATCHER_RESULT)
-        for name in plan.names
+        for name in names
     ]
 
     def stacked(part: str) -> list[pa.Array]:
         return [pc.struct_field(matcher, part) for matcher in by_matcher]
 
     present = np.stack([matcher.is_valid() for matcher in by_matcher], axis=1)
-    present &= sequence[:, None] >= [state["since"][name] for name in plan.names]
+    present &= sequence[:, None] >= [since[name] for name in names]
     toggled = zip(stacked("winner_with"), stacked("winner_without"), strict=True)
     other_winners = [pc.coalesce(*pair) for pair in toggled]
     segments, segment = result_segments(results, plan.by, state)
     rows = {name: row for row, name in enumerate(state["segments"])}
     return Labels(
-        matchers=plan.names,
+        matchers=names,
         segments=tuple(rows),
         latest=state["probes"] - 1,
         sequence=sequence,
@@ -46,7 +56,7 @@ def late_labels(
         present=present,
         top_id=np.stack([id_keys(ids) for ids in stacked("top_candidate")], axis=1) * present,
         top_wscore=np.where(present, np.stack(stacked("top_wscore"), axis=1), np.nan),
-        counted=_counted(results["counted"], plan.names) & present,
+        counted=_counted(results["counted"], names) & present,
     )
 
 

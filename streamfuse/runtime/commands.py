@@ -39,8 +39,10 @@ def label(step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth])
     if step.labels:
         _, plan, state = step.snapshot
         truth, enrolled = zip(*step.labels.values(), strict=True)
-        columns = pa.array(truth, pa.string()), pa.array(enrolled, pa.bool_())
-        step.follow(fold.relabel(plan, state, late_labels(plan, state, results.take(rows), *columns)))
+        changes = results.take(rows), pa.array(truth, pa.string()), pa.array(enrolled, pa.bool_())
+        for name in state["retired"]:
+            state = fold.relabel_retired(state, late_labels(plan, state, *changes, name))
+        step.follow(fold.relabel(plan, state, late_labels(plan, state, *changes)))
     return {
         "applied": len(step.labels),
         "unchanged": len(known) - len(step.labels),

@@ -134,7 +134,7 @@ class Configuration:
 
     def _with_model(self, source: ModelSource | None) -> Layer:
         """How to read a matcher's scores is a fact about it, which stays unless the new model says."""
-        model = _read(source) if source else None
+        model = None if source is None else _read(source)
         layer = _without(self.layer, MODEL_KEYS, MODEL_MATCHER_KEYS) if model else dict(self.layer)
         layer.pop("model", None)
         reading = {
@@ -174,13 +174,15 @@ def apply_patch(layer: Mapping[str, Any], patch: Mapping[str, Any]) -> Layer:
     return patched
 
 
-def patch_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Layer:
-    """Names each value that differs, and nothing else."""
+def patch_between(old: Mapping[str, Any], new: Mapping[str, Any], whole: Sequence[str] = ("model",)) -> Layer:
+    """Names each value that differs, and nothing else. Tables under a key in `whole` count as one value."""
     patch: Layer = {}
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)
-        if key != "model" and all(value is None or is_table(value) for value in (before, after)):
-            if (inner := patch_between(before or {}, after or {})) or (before is None and after is not None):
+        if key not in whole and all(value is None or is_table(value) for value in (before, after)):
+            if (inner := patch_between(before or {}, after or {}, ())) or (
+                before is None and after is not None
+            ):
                 patch[key] = inner
         elif before != after:
             patch[key] = after

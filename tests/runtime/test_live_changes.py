@@ -368,3 +368,26 @@ def test_leaving_out_the_probes_own_entry_starts_every_matcher_afresh():
 
 def test_the_answer_says_when_what_was_learned_is_dropped():
     assert "fusion" in running(fusion="adaptive").configure(fusion="sum")["reset"]
+
+
+def test_a_retired_matcher_takes_the_late_labels_of_its_own_probes():
+    def sited(batch, site):
+        return batch.drop_columns(["truth"]).append_column("site", [site] * len(batch))
+
+    scorer, labels = Scorer(fusion="sum", by="site"), labels_of(three(0, 150))
+    scorer.score(sited(three(0, 100), "old"))
+    scorer.configure(matchers={"iris": None})
+    scorer.score(sited(three(100, 50), "new"))
+
+    scorer.label(labels)
+    assert scorer.summary()["matchers"]["iris"]["rank1"] == running().summary()["matchers"]["iris"]["rank1"]
+
+    scorer.configure(matchers={"iris": {"mode": "active"}})
+    scorer.label(dict.fromkeys(labels))
+    assert scorer.summary()["matchers"]["iris"]["rank1"] is None
+
+
+@pytest.mark.parametrize("model", [{}, "", False], ids=repr)
+def test_only_null_removes_a_model(model):
+    with pytest.raises(SettingsError):
+        running().configure(model=model)

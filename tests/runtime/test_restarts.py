@@ -173,3 +173,9 @@ def test_segments_take_no_notice_of_what_their_column_held_before(tmp_path, unfi
         assert store.alerts()[0].alert.matcher == "iris"
         assert partition.label({"probe-200": False})["applied"] == 1
     assert len(read_output(tmp_path)["results"]) == 400
+
+
+def test_a_matcher_may_be_called_model(restart):
+    restart(layer={"matchers": {"model": {"mode": "shadow", "weight": 2}}})
+
+    assert restart(layer={"matchers": {"model": {"mode": "shadow"}}})["matchers"]["model"]["weight"] == 1
