@@ -92,10 +92,10 @@ def test_a_restart_continues_the_stream_and_its_quarantine(tmp_path):
         wait_until(lambda: "FIRING matcher_failure (iris)" in server.log)
         server.stop(signal.SIGKILL)
         assert "subject" not in server.log
-    assert "top was 10, not 3" in refusal(out, "--top", "3")
-    with serving(out, MATCHERS) as server:
-        again, new = post(server, row("subject-0"), row("new"))
+    with serving(out, MATCHERS, "--top", "1") as server:
+        again, new = post(server, row("subject-0", "face", winner="subject-0", iris=None), row("new"))
         assert (again, new["sequence"], new["counted"]) == (first[0], 200, ["face"])
+        assert (len(again["candidates"]), len(new["candidates"])) == (2, 1)
         assert server.http.get("/v1/summary").json()["labelled"] == 1
         assert server.stop(signal.SIGINT) == 0
 
