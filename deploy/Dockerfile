@@ -9,7 +9,7 @@ RUN apt-get update \
 
 # KubeRay's probes also need the health endpoints of ray[default].
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir --constraint /source/constraints.txt /source "ray[default]"
+    pip install --no-cache-dir --constraint /source/constraints.txt "/source[kafka,nats]" "ray[default]"
 COPY --chmod=755 deploy/serve-on-ray /usr/local/bin/
 
 RUN useradd --uid 1000 --create-home streamfuse && install -d -m 700 -o streamfuse /data

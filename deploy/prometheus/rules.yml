@@ -67,6 +67,20 @@ groups:
         annotations:
           summary: At this rate the output directory's disk is full within a day.
 
+      - alert: StreamfuseSourceDown
+        expr: streamfuse_source_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source {{ $labels.source }} cannot be read. Every source waits for it."
+
+      - alert: StreamfuseSinkFailing
+        expr: increase(streamfuse_sink_failures_total[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The sink {{ $labels.sink }} cannot deliver. What it has yet to get is kept."
+
       - alert: StreamfuseNotifierFailing
         expr: increase(streamfuse_notifier_failures_total[2m]) > 0
         for: 5m

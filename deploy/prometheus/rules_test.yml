@@ -184,6 +184,30 @@ tests:
             exp_annotations:
               summary: At this rate the output directory's disk is full within a day.
 
+  - name: a broker is down for a while
+    interval: 1m
+    input_series:
+      - series: 'streamfuse_source_up{source="nats:probes"}'
+        values: 0x10 1x5
+      - series: 'streamfuse_sink_failures_total{sink="nats:results"}'
+        values: 0+2x10 20x5
+    alert_rule_test:
+      - {alertname: StreamfuseSourceDown, eval_time: 3m, exp_alerts: []}
+      - alertname: StreamfuseSourceDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, source: "nats:probes"}
+            exp_annotations:
+              summary: The source nats:probes cannot be read. Every source waits for it.
+      - alertname: StreamfuseSinkFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, sink: "nats:results"}
+            exp_annotations:
+              summary: The sink nats:results cannot deliver. What it has yet to get is kept.
+      - {alertname: StreamfuseSourceDown, eval_time: 14m, exp_alerts: []}
+      - {alertname: StreamfuseSinkFailing, eval_time: 14m, exp_alerts: []}
+
   - name: a receiver is down for a while
     interval: 1m
     input_series:

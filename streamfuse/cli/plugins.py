@@ -18,13 +18,14 @@ def plugins(
     plugin: Plugins = None,
     json: Json = False,
 ) -> None:
-    """List the normalizers, fusers, alert rules, readers and notifiers, with their options and origin."""
-    from streamfuse.plugin import AlertRule, Fuser, Normalizer, Notifier, Reader
+    """List the methods, rules, readers, notifiers, sources and sinks, with their options and origin."""
+    from streamfuse.plugin import AlertRule, Fuser, Normalizer, Notifier, Reader, Sink, Source
     from streamfuse.plugin.registry import Registry
 
     registry = Registry(plugin or ())
     kinds = {
-        f"{base.kind}s": registry.entries(base) for base in (Normalizer, Fuser, AlertRule, Reader, Notifier)
+        f"{base.kind}s": registry.entries(base)
+        for base in (Normalizer, Fuser, AlertRule, Reader, Notifier, Source, Sink)
     }
     names = [known for entries in kinds.values() for known in entries]
     if name is not None and name not in names:

@@ -81,6 +81,14 @@ def serve(
         list[str] | None,
         Option(metavar=METHOD, help="Where alerts go, such as webhook:url=URL. Repeatable."),
     ] = None,
+    source: Annotated[
+        list[str] | None,
+        Option(metavar=METHOD, help="Read probes or labels, as from nats:url=URL,subject=S. Repeatable."),
+    ] = None,
+    sink: Annotated[
+        list[str] | None,
+        Option(metavar=METHOD, help="Send results, as to kafka:brokers=HOST:PORT,topic=T. Repeatable."),
+    ] = None,
     deadline: Annotated[
         float,
         Option(metavar="SECONDS", callback=positive, help="How long a probe waits for its other matchers."),
@@ -114,7 +122,7 @@ def serve(
         ),
     ] = 64,
 ) -> None:
-    """Score live traffic from Arrow Flight and HTTP, until SIGTERM or Ctrl-C."""
+    """Score live traffic from Arrow Flight, HTTP and brokers, until SIGTERM or Ctrl-C."""
     signals: list[int] = []
     compiling = False
 
@@ -127,7 +135,8 @@ def serve(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
 
-    from streamfuse.plugin import Notifier
+    from streamfuse.plugin import Notifier, Sink, Source
+    from streamfuse.plugin.connector import check_labels
     from streamfuse.runtime.store import Store
     from streamfuse.service.limits import Limits
     from streamfuse.service.server import check_access, serving
@@ -138,6 +147,9 @@ def serve(
     if names and not out.exists():
         configuration.for_matchers(names)  # a mistake here should leave no directory behind
     notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]
+    sources = [scoring.registry.make(Source, spec) for spec in source or ()]
+    sinks = [scoring.registry.make(Sink, spec) for spec in sink or ()]
+    check_labels([*sources, *sinks])
     check_access(access)
     limits = Limits(
         deadline=deadline,
@@ -164,10 +176,13 @@ def serve(
             compiling = False
         if signals:
             return
-        server = stack.enter_context(serving(engine, store, limits, access, [show_alerts], notifiers))
+        first = store.snapshot.probes
+        server = stack.enter_context(
+            serving(engine, store, limits, access, [show_alerts], notifiers, sources, sinks)
+        )
         last.push(partial(_leave_if_lingering, server))
         print(f"Stream: {store.name}\nHTTP: {server.http}\nFlight: {server.flight}")
-        print(f"Ready at probe {store.snapshot.probes:,}.", flush=True)
+        print(f"Ready at probe {first:,}.", flush=True)
         while not signals and not server.service.failed:
             time.sleep(0.05)
         if server.service.failed:

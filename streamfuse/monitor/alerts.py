@@ -12,6 +12,9 @@ from streamfuse.scoring.plan import Plan, Quarantine
 # As the state holds them: the fields of each firing alert, oldest first.
 Open = list[dict[str, Any]]
 
+# Raised by no rule, but by the reader of a source. It rests on no setting.
+BAD_MESSAGES = "bad_messages"
+
 
 def identity(alert: Mapping[str, Any]) -> tuple[str | None, ...]:
     return alert["rule"], alert["matcher"], alert["segment"], alert["key"]

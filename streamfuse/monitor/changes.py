@@ -156,7 +156,7 @@ class _Change:
 
     def closes(self, alert: dict[str, Any], fresh: list[str]) -> bool:
         going_on = (rule for rule in self.new.rules if f"rules.{rule.name}" not in fresh)
-        return not (
+        return alert["rule"] != alerts.BAD_MESSAGES and not (
             any(alert["rule"] in (rule.name, *rule.also_raises) for rule in going_on)
             and alert["matcher"] in (None, *self.continuing)
             and alert["segment"] in self.segments

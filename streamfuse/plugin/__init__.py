@@ -15,6 +15,8 @@ from streamfuse.plugin.reader import IndexedFile, LoadedFile, Reader
 from streamfuse.plugin.rows import Rows, row_sum
 from streamfuse.plugin.rule import AlertRule
 from streamfuse.plugin.running import RunningStatistics
+from streamfuse.plugin.sink import Record, Sink
+from streamfuse.plugin.source import Message, Source
 from streamfuse.plugin.training import FuserTraining, NormalizerTraining
 
 __all__ = [
@@ -35,14 +37,18 @@ __all__ = [
     "Labels",
     "Learner",
     "LoadedFile",
+    "Message",
     "Normalizer",
     "NormalizerTraining",
     "Notice",
     "Notifier",
     "Observer",
     "Reader",
+    "Record",
     "Rows",
     "RunningStatistics",
+    "Sink",
+    "Source",
     "State",
     "Status",
     "hookimpl",

@@ -10,6 +10,8 @@ from streamfuse.plugin.normalizer import Normalizer
 from streamfuse.plugin.notifier import Notifier
 from streamfuse.plugin.reader import Reader
 from streamfuse.plugin.rule import AlertRule
+from streamfuse.plugin.sink import Sink
+from streamfuse.plugin.source import Source
 
 PROJECT = "streamfuse"
 
@@ -35,3 +37,9 @@ class Hooks(Protocol):
 
     @hookspec
     def streamfuse_notifiers(self) -> Iterable[type[Notifier]]: ...
+
+    @hookspec
+    def streamfuse_sources(self) -> Iterable[type[Source]]: ...
+
+    @hookspec
+    def streamfuse_sinks(self) -> Iterable[type[Sink]]: ...

@@ -111,7 +111,12 @@ def _is_base(owner: type) -> bool:
 def _interface(method: type) -> dict[str, type]:
     """Each reserved name, with the base class that brings it."""
     bases = filter(_is_base, method.__mro__)
-    return {name: base for base in bases for name in _public({**inspect.get_annotations(base), **vars(base)})}
+    return {
+        name: base
+        for base in bases
+        for name in _public({**inspect.get_annotations(base), **vars(base)})
+        if name not in getattr(base, "model_fields", ())  # a base class's own options are inherited
+    }
 
 
 def _defined(method: type) -> dict[str, Any]:

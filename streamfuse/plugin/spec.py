@@ -22,10 +22,13 @@ def parse_spec(spec: str | Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     name, _, rest = spec.partition(":")
     options = {}
     # A comma ends an option only before the next key, so that a value can be a list or a URL.
-    for option in re.split(r",(?=\s*\w+\s*=)", rest) if rest.strip() else ():
+    for option in re.split(r",(?=\s*\w[\w.]*\s*=)", rest) if rest.strip() else ():
         key, equals, value = (part.strip() for part in option.partition("="))
         if not equals or key in options:
-            raise SettingsError(f"Cannot read {spec!r}. Write NAME:key=value,key=value with each key once.")
+            # Without the options, which may hold a password.
+            raise SettingsError(
+                f"Cannot read the options of {name!r}. Write NAME:key=value,key=value with each key once."
+            )
         options[key] = value
     return name.strip(), options
 

@@ -13,6 +13,7 @@ from streamfuse.monitor.changes import change_plan
 from streamfuse.plugin import Alert, State
 from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.sources.progress import Progress
 from streamfuse.scoring.plan import Plan
 
 
@@ -61,6 +62,7 @@ class Checkpoint:
     labels: dict[int, Label] = field(default_factory=dict)  # late ones, by sequence
     # For a probe's id, the digests of its scores, by which a resend is told from a conflict.
     digests: Callable[[str], Mapping[str, int]] | None = None
+    progress: Progress | None = None  # of the sources
 
     def follow(self, folded: fold.Folded) -> None:
         """Take in one of the monitor's steps."""

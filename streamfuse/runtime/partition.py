@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ class Partition:
         self._commit_seconds = commit_seconds
         self._queue = Batcher()
         self._in_flight: deque[_InFlight] = deque()
+        self._in_transaction = False
         self._begin()
 
     @classmethod
@@ -108,6 +110,27 @@ class Partition:
             if unreadable:
                 raise unreadable.pop()
         finally:
+            self._abandon()
+
+    def finish(self) -> None:
+        """Score all that waits."""
+        while self._queue or self._in_flight:
+            self.advance()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Checkpoint]:
+        """The jobs and commands inside are committed as one, if the checkpoint has `progress` by the end."""
+        self.finish()
+        self.commit()
+        self._in_transaction = True
+        try:
+            yield self._open
+            self.finish()
+            self._in_transaction = False
+            if self._open.progress:
+                self._commit()
+        finally:
+            self._in_transaction = False
             self._abandon()
 
     def commit(self) -> None:
@@ -209,8 +232,10 @@ class Partition:
 
     def _commit(self) -> None:
         """If this fails, the stream goes back to its last commit and every job under way gets the error."""
+        if self._in_transaction:
+            return
         checkpoint, scored = self._open, self._scored
-        checkpoint.digests = self.digests
+        checkpoint.digests = checkpoint.digests or self.digests
         try:
             self.store.commit(checkpoint)
         except Exception as error:

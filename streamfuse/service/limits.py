@@ -8,6 +8,10 @@ from dataclasses import dataclass
 # What any request is taken to hold besides its data, so that tiny ones are bounded too.
 REQUEST_OVERHEAD = 16 * 2**10
 
+# Of one reading of a log: the usual and the most entries, and how long it may wait for the first.
+PAGE, LONGEST_PAGE, LONGEST_WAIT = 1000, 10_000, 30.0
+WAIT_POLL_SECONDS = 0.02
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:

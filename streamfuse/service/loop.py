@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,14 +13,17 @@ from typing import Any
 import pyarrow as pa
 
 from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseError
+from streamfuse.plugin import Source
 from streamfuse.runtime.batcher import Job
 from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
 from streamfuse.service.limits import Limits
+from streamfuse.service.metrics.traffic import Traffic
 from streamfuse.service.pending import PendingRequests, ReadyBatch, Request
 from streamfuse.service.refusals import RETRY_SECONDS, UnavailableError, log, log_failure
+from streamfuse.service.streams.consumer import Consumer
 
 # When stopping, the longest that pending probes wait for their other matchers.
 DRAIN_SECONDS = 5.0
@@ -44,7 +47,13 @@ class Command:
 
 class Loop:
     def __init__(
-        self, engine: Engine, store: Store, limits: Limits, committed: Callable[[Checkpoint], None]
+        self,
+        engine: Engine,
+        store: Store,
+        limits: Limits,
+        committed: Callable[[Checkpoint], None],
+        sources: Sequence[Source],
+        traffic: Traffic,
     ) -> None:
         self._store = store
         self._requests = PendingRequests(store, limits)
@@ -52,8 +61,14 @@ class Loop:
         self._partition.listeners.append(committed)
         self._partition.digests = self._requests.digests
         self._storage_error: StorageError | None = None
-        self._expect()
         self._arrival = threading.Condition()
+        self._messages_wait = True
+        self.consumer: Consumer | None = None
+        if sources or store.inbox.unfinished:
+            self.consumer = Consumer(
+                sources, self._partition, store, limits, self._requests, traffic, self._wake
+            )
+        self._expect()
         self._inbox: list[tuple[Request | Command, float]] = []
         self._commands: deque[Command] = deque()
         self._unfinished: set[Future[Any]] = set()
@@ -69,9 +84,13 @@ class Loop:
         return len(self._requests)
 
     @property
+    def stopping(self) -> bool:
+        return self._stop_by is not None or self._ended
+
+    @property
     def closed(self) -> StreamfuseError | None:
         """Why new probes are refused, if they are."""
-        return STOPPING if self._stop_by is not None or self._ended else self._storage_error
+        return STOPPING if self.stopping else self._storage_error
 
     def put(self, job: Request | Command) -> None:
         job.done.set_running_or_notify_cancel()  # a client that goes away cannot take its job back
@@ -102,12 +121,20 @@ class Loop:
             self._ended = True
         for done in list(self._unfinished):
             done.set_exception(UnavailableError(*STOPPING.args))
+        if self.consumer:
+            self.consumer.merge.close()
+
+    def _wake(self) -> None:
+        with self._arrival:
+            self._messages_wait = True
+            self._arrival.notify()
 
     def _turn(self) -> None:
         with self._arrival:
-            if not (self._inbox or self._requests.ready) and self._partition.idle:
+            if not (self._inbox or self._requests.ready or self._messages_wait) and self._partition.idle:
                 self._arrival.wait(self._patience())
             jobs, self._inbox, now = self._inbox, [], time.monotonic()
+            self._messages_wait = False
         # Deadlines go by the time of arrival, so a part that came in time is never late for our own delays.
         for job, arrived in jobs:
             if isinstance(job, Command):
@@ -122,8 +149,16 @@ class Loop:
         with suppress(StorageError):  # each job has been told
             self._partition.advance()
         self._do_commands()
+        self._consume()
         if self._storage_error and now >= self._next_trial:
             self._try_storage()
+
+    def _consume(self) -> None:
+        try:
+            if self.consumer and not self.closed and self.consumer.advance():
+                self._wake()
+        except StorageError as error:
+            self._cannot_store(error)
 
     def _patience(self) -> float:
         stop_by = self._stop_by if len(self._requests) or self._stop_by is None else 0.0
@@ -152,6 +187,8 @@ class Loop:
     def _expect(self) -> None:
         plan = self._store.plan
         self._requests.expect(plan.active, set(plan.names) - set(plan.active), time.monotonic())
+        if self.consumer:
+            self.consumer.expect()
 
     def _finish(self, ready: ReadyBatch, outcome: pa.RecordBatch | Exception) -> None:
         if isinstance(outcome, pa.RecordBatch):

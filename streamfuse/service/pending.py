@@ -16,6 +16,7 @@ from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import widened
 from streamfuse.scoring.results import passed_through
 from streamfuse.service.limits import Limits
+from streamfuse.service.refusals import BusyError
 
 
 @dataclass(eq=False)
@@ -44,6 +45,8 @@ class PendingRequests:
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self.ready: deque[ReadyBatch] = deque()
+        # Another join that feeds the same partition. A probe is in only one of them.
+        self.beside: PendingRequests | None = None
         self._store = store
         self._join = Join(limits.deadline, limits.shadow_wait)
         self._sources: dict[str, list[Source]] = {}
@@ -60,6 +63,13 @@ class PendingRequests:
     @property
     def next_due(self) -> float | None:
         return self._join.next_due
+
+    @property
+    def columns(self) -> pa.Schema:
+        """Of the results, once the pending probes are among them."""
+        if self.beside is None or not self._sources:
+            return self._columns if self._sources else self._store.schema
+        return widened(self._store.schema, self._columns)
 
     def expect(self, active: Collection[str], shadow: Collection[str], now: float) -> None:
         """Call it at the start, and whenever the matchers or their modes change."""
@@ -80,6 +90,8 @@ class PendingRequests:
             new = awaited - self._sources.keys()
             if new and closed:
                 raise type(closed)(*closed.args)
+            if self.beside and any(map(self.beside.__contains__, new)):
+                raise BusyError("A source's message has begun one of these probes. Send the request again.")
             columns = self._with_columns(submission.batch, submission.matchers)
             check_stored(submission, stored, self._store)
             check_pending(submission, self._sources)
@@ -127,8 +139,10 @@ class PendingRequests:
         self._refuse([probe_id for ready in batches for probe_id in ready.ids], error)
 
     def _with_columns(self, batch: pa.RecordBatch, matchers: Iterable[str]) -> pa.Schema:
-        columns = self._columns if self._sources else self._store.schema
-        return widened(columns, passed_through(batch.schema, tuple(matchers)).values())
+        fields = passed_through(batch.schema, tuple(matchers)).values()
+        if self.beside:
+            widened(self.beside.columns, fields)
+        return widened(self.columns, fields)
 
     def _is_complete(self, submission: Submission) -> bool:
         """Whether it can be scored as it is, without a copy."""

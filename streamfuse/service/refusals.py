@@ -26,6 +26,10 @@ class TooLargeError(InputError):
     """A request is past a limit."""
 
 
+class GoneError(InputError):
+    """What was asked for is no longer kept."""
+
+
 class ForbiddenError(StreamfuseError):
     """The caller's token is a producer's, and this takes the admin's."""
 
@@ -57,6 +61,7 @@ class Refusal(NamedTuple):
 
 _STATUSES: dict[type[Exception], int] = {
     TooLargeError: 413,
+    GoneError: 410,
     ConflictError: 409,
     InputError: 400,
     SettingsError: 400,

@@ -12,9 +12,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from streamfuse.errors import SettingsError
-from streamfuse.plugin import Notifier
+from streamfuse.plugin import Notifier, Sink, Source
 from streamfuse.runtime.engine import Engine
-from streamfuse.runtime.outbox.delivery import delivering, make_workers
+from streamfuse.runtime.outbox.delivery import delivering, hold_back_retention, make_workers
 from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access
 from streamfuse.service.dashboard.routes import dashboard_routes
@@ -26,6 +26,7 @@ from streamfuse.service.limits import Limits
 from streamfuse.service.metrics.exposition import metrics_routes
 from streamfuse.service.metrics.tally import Tally
 from streamfuse.service.service import Listener, Service
+from streamfuse.service.streams.sinks import SinkWorker
 
 # How long clients have to take their last answers.
 FAREWELL_SECONDS = 5
@@ -61,12 +62,14 @@ def serving(
     access: Access,
     listeners: Sequence[Listener] = (),
     notifiers: Sequence[Notifier] = (),
+    sources: Sequence[Source] = (),
+    sinks: Sequence[Sink] = (),
 ) -> Iterator[Server]:
-    """The whole service, with its dashboard, metrics and notifiers. The engine and the store stay open."""
-    with closing(Service(engine, store, limits)) as service:
-        tally, workers = Tally(), make_workers(notifiers, store)
-        for listener in (*listeners, tally.take):
-            service.subscribe(listener)
+    """The whole service, with its dashboard, metrics and connectors. The engine and the store stay open."""
+    # Before the service starts: sources need no client to bring the first commit.
+    tally, workers = Tally(), [*make_workers(notifiers, store), *(SinkWorker(sink, store) for sink in sinks)]
+    hold_back_retention(workers, store)
+    with closing(Service(engine, store, limits, sources, [*listeners, tally.take])) as service:
         app, buffer = make_app(service, access), SampleBuffer(service, tally)
         app.include_router(metrics_routes(service, tally, workers), include_in_schema=False)
         app.include_router(dashboard_routes(View(service, buffer, workers)), include_in_schema=False)

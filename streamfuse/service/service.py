@@ -12,10 +12,11 @@ import pyarrow as pa
 from streamfuse.analysis.theory.live import predicted_eer
 from streamfuse.errors import InputError, SettingsError, StorageError
 from streamfuse.monitor.summary import summarize
-from streamfuse.plugin import State
+from streamfuse.plugin import Source, State
 from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import conformed
@@ -25,7 +26,7 @@ from streamfuse.service.limits import Limits, Quota
 from streamfuse.service.loop import Command, Loop
 from streamfuse.service.metrics.traffic import Traffic
 from streamfuse.service.pending import Request
-from streamfuse.service.refusals import BusyError, Refusal, log, log_failure, refusal_for
+from streamfuse.service.refusals import BusyError, GoneError, Refusal, log, log_failure, refusal_for
 from streamfuse.service.validator import Checked, Validator
 
 Listener = Callable[[Checkpoint], None]
@@ -48,14 +49,21 @@ class Receipt:
 class Service:
     """Any thread may call any method. Whatever it reports or answers has been committed."""
 
-    def __init__(self, engine: Engine, store: Store, limits: Limits) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        store: Store,
+        limits: Limits,
+        sources: Sequence[Source] = (),
+        listeners: Sequence[Listener] = (),
+    ) -> None:
         self.store, self.limits = store, limits
         self._traffic = Traffic()
         # A lane for each matcher: a producer that runs ahead must not keep out the parts that it waits for.
         self._quota = Quota(limits.full_share)
-        self._listeners: list[Listener] = []
+        self._listeners: list[Listener] = list(listeners)
         self._summarized: tuple[State | None, dict[str, Any]] = None, {}
-        self._loop = Loop(engine, store, limits, self._committed)
+        self._loop = Loop(engine, store, limits, self._committed, sources, self._traffic)
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush_when_due, name="flush", daemon=True)
         self._flusher.start()
@@ -93,7 +101,21 @@ class Service:
         return {**summary, "traffic": self.traffic()}
 
     def traffic(self) -> dict[str, Any]:
-        return {**self._traffic.figures(self.plan.names), "pending": self._loop.pending}
+        sources = self._loop.consumer.figures() if self._loop.consumer else {}
+        return {**self._traffic.figures(self.plan.names), "pending": self._loop.pending, "sources": sources}
+
+    def results(self, after: int | None, limit: int) -> pa.RecordBatch:
+        """The next results after this sequence, or the oldest that are kept. It never skips one."""
+        stored, first = self.store.snapshot.probes, 0 if after is None else after + 1
+        page = read_page(self.store, first, limit)
+        kept = page["sequence"][0].as_py() if len(page) else stored
+        if after is not None and kept > first:
+            raise GoneError(f"Results {first} to {kept - 1} are no longer kept. Go on with after={kept - 1}.")
+        return page
+
+    def awaits_results(self, after: int | None) -> bool:
+        """Whether a reader who has come this far should wait."""
+        return self.store.snapshot.probes <= (0 if after is None else after + 1) and not self._loop.stopping
 
     def alerts(self, after: int = 0, limit: int = -1) -> list[dict[str, Any]]:
         """Changes of state, oldest first, from the one after this id."""

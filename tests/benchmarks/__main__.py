@@ -11,6 +11,7 @@ BENCHMARKS = [
     "memory",
     "workers",
     "service",
+    "streams",
     "soak",
     "failover",
     "analysis",

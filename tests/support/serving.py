@@ -13,6 +13,7 @@ import httpx
 import psutil
 
 from streamfuse import Client
+from streamfuse.plugin import Sink, Source
 from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.engine import LocalEngine
@@ -79,16 +80,36 @@ def serving(out, matchers, *options, token=None, workers=0, env=None, prefix=())
 
 @contextmanager
 def serving_here(
-    out, matchers, *, settings=None, plugins=(), token=None, admin_token=None, tls=None, store=None, **limits
+    out,
+    matchers,
+    *,
+    settings=None,
+    plugins=(),
+    token=None,
+    admin_token=None,
+    tls=None,
+    store=None,
+    sources=(),
+    sinks=(),
+    **limits,
 ):
     """The same servers on threads, which start in no time. `store` has the options of Store."""
-    configuration = Configuration.of(settings or {}, registry=Registry(plugins))
+    configuration = Configuration.of(settings or {}, registry=(registry := Registry(plugins)))
     access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), token, tls, admin_token)
     limits = Limits(**{"deadline": 60.0, "pending_probes": 50_000, "request_bytes": 2**26, **limits})
     with ExitStack() as stack:
         opened = Store(out, configuration, matchers, **{"horizon": 10**6, **(store or {})})
         stack.callback(opened.close)
-        server = stack.enter_context(serving_on_threads(LocalEngine(capacity=3), opened, limits, access))
+        server = stack.enter_context(
+            serving_on_threads(
+                LocalEngine(capacity=3),
+                opened,
+                limits,
+                access,
+                sources=[registry.make(Source, own) for own in sources],
+                sinks=[registry.make(Sink, own) for own in sinks],
+            )
+        )
         http = stack.enter_context(_http(server.http, token))
         yield Server(out, server.http, server.flight, http, token, service=server.service)
 

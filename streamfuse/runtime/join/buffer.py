@@ -49,6 +49,9 @@ class Join:
         self._probes: OrderedDict[str, _Probe] = OrderedDict()
         self._shadow_dues: OrderedDict[str, float] = OrderedDict()
 
+    def __len__(self) -> int:
+        return len(self._probes)
+
     def __contains__(self, probe_id: str) -> bool:
         return probe_id in self._probes
 

@@ -34,6 +34,13 @@ TABLES = {
     # Retention deletes these with their results, and an id must never come twice.
     "corrections": "(id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, sequence INTEGER NOT NULL, "
     "correction TEXT NOT NULL)",
+    "positions": '(source TEXT, "partition" TEXT, position TEXT NOT NULL, PRIMARY KEY (source, "partition"))',
+    # Messages that wait in the join. Their probes are apart, so that an update does not rewrite a body.
+    "held": '(number INTEGER PRIMARY KEY, source TEXT, "partition" TEXT, position TEXT, time REAL, '
+    "labels INTEGER, body BLOB NOT NULL)",
+    "held_probes": "(number INTEGER PRIMARY KEY, ids TEXT NOT NULL)",
+    "dead_letters": "(id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, source TEXT, "
+    '"partition" TEXT, position TEXT, reason TEXT NOT NULL, body BLOB NOT NULL)',
     "rollups": "(segment TEXT, start INTEGER, matcher TEXT, seconds INTEGER, written REAL, probes, answered, "
     'failed, late, quarantined, agreed, decided, matches, labelled, "right", '
     "PRIMARY KEY (segment, start, matcher, seconds)) WITHOUT ROWID",
@@ -42,6 +49,7 @@ INDEXES = {
     "plans_by_sequence": "plans (first)",
     "changes": "plans (version) WHERE settings IS NOT NULL",
     "corrections_by_sequence": "corrections (sequence)",
+    "dead_letters_by_time": "dead_letters (time)",
     "minutes": "rollups (written) WHERE seconds = 60",
 }
 

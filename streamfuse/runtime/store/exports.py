@@ -103,12 +103,26 @@ class Exports:
             self._database.query("DELETE FROM journal WHERE first < ?", end)
             self._database.query("INSERT INTO parts VALUES (?, ?, ?)", first, end - first, time.time())
 
+    def _first_undelivered(self) -> int:
+        """The first probe whose result or correction a sink or notifier has yet to get."""
+        database, firsts = self._database, [2**62]
+        for key, carries in json.loads(database.note("note:outbox") or "{}").items():
+            done = json.loads(database.note(f"note:{key}"))["done"]
+            if carries == "results":
+                firsts.append(done + 1)
+            elif carries == "corrections":
+                firsts += database.query("SELECT min(sequence) FROM corrections WHERE id > ?", done)[0]
+        return min(first for first in firsts if first is not None)
+
     def _expire(self) -> None:
         if self._retention is None:
             return
-        database = self._database
+        database, before = self._database, time.time() - self._retention
+        database.query("DELETE FROM dead_letters WHERE time < ?", before)
         old = database.query(
-            "SELECT first, size FROM parts WHERE time < ? ORDER BY first", time.time() - self._retention
+            "SELECT first, size FROM parts WHERE time < ? AND first + size <= ? ORDER BY first",
+            before,
+            self._first_undelivered(),
         )
         for first, size in old:
             with database.transaction():

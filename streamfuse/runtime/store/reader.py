@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
@@ -18,6 +18,7 @@ from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.checkpoint import Label, with_labels
 from streamfuse.runtime.store import parts, plans
 from streamfuse.runtime.store.database import Database
+from streamfuse.runtime.store.inbox import Inbox
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class StoredCorrection:
 class StoreReader:
     def __init__(self, database: Database) -> None:
         self.directory = database.directory
+        self.inbox = Inbox(database)
         self._database = database
 
     @staticmethod
@@ -54,7 +56,9 @@ class StoreReader:
     @property
     def has_stream(self) -> bool:
         """Whether anything was stored beyond a start."""
-        ((changed,),) = self._database.query("SELECT count(*) > 1 FROM (SELECT 1 FROM plans LIMIT 2)")
+        ((changed,),) = self._database.query(
+            "SELECT count(*) > 1 OR EXISTS (SELECT 1 FROM positions) FROM (SELECT 1 FROM plans LIMIT 2)"
+        )
         probes = self._database.query("SELECT content FROM state WHERE field = '/probes'")
         old = self._database.query("SELECT json_extract(value, '$.probes') FROM notes WHERE key = 'state'")
         return bool(old[0][0] if old else changed or (probes and json.loads(probes[0][0])["value"]))
@@ -141,7 +145,7 @@ class StoreReader:
                 batches += parts.read_rows(self.directory, first, hits) if hits else []
         return _joined(batches + waiting, self.schema)
 
-    def results_from(self, sequence: int) -> Iterator[pa.RecordBatch]:
+    def results_from(self, sequence: int) -> Generator[pa.RecordBatch, None, None]:
         """In order, the batches that are still kept and hold this probe or a later one."""
         schema, later = self.schema, "WHERE first + size > ? ORDER BY first"
         with self._database.lock:

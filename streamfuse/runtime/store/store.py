@@ -195,6 +195,8 @@ class Store(StoreReader):
         }
         for statement, rows in inserts.items():
             database.insert(statement, rows)
+        if checkpoint.progress:
+            self.inbox.write(checkpoint.progress, now)
         if self._horizon:
             self._remember(checkpoint)
         return schema, pages

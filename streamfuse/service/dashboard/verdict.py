@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from streamfuse.plugin import Notice
-from streamfuse.runtime.outbox.delivery import DeliveryWorker
+from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.service.dashboard.samples import Sample
 from streamfuse.service.dashboard.series import lately
 
@@ -15,6 +15,7 @@ QUIET_SECONDS = 60
 TITLES = {
     "system_error": "Sure answers are not matching",
     "matcher_conflict": "The matchers contradict each other",
+    "bad_messages": "Messages were set aside",
     "match_rate": "The match rate has jumped",
     "unanswered_probes": "Probes are getting no answer",
 }
@@ -67,7 +68,7 @@ def alert_problem(notice: Notice) -> Problem:
 
 
 def service_problems(
-    unready: str | None, deadline: float, samples: Sequence[Sample], workers: Sequence[DeliveryWorker]
+    unready: str | None, deadline: float, samples: Sequence[Sample], workers: Sequence[Worker]
 ) -> Iterator[Problem]:
     if unready:
         yield Problem("critical", "New probes are refused", unready, "See the service's log.")
@@ -85,7 +86,14 @@ def service_problems(
     for worker in workers:
         if error := worker.error:
             step = f"Check its receiver. What it has not delivered is kept: {worker.backlog:,} so far."
-            yield Problem("warning", f"The notifier {worker.name} cannot deliver", error, step)
+            yield Problem("warning", f"The {worker.kind} {worker.name} cannot deliver", error, step)
+
+
+def source_problems(sources: Mapping[str, Any]) -> Iterator[Problem]:
+    for name, own in sources.items():
+        if own["error"]:
+            step = "Check its broker. Every source waits meanwhile, and reading goes on where it stopped."
+            yield Problem("critical", f"The source {name} cannot be read", own["error"], step)
 
 
 def verdict(problems: Sequence[Problem], summary: Mapping[str, Any], quiet: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from streamfuse.analysis.explain import explain_result
 from streamfuse.monitor.alerts import identity
 from streamfuse.plugin import Notice
-from streamfuse.runtime.outbox.delivery import DeliveryWorker
+from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.runtime.outbox.notices import Firing, follow, read_notices
 from streamfuse.service.dashboard import series
 from streamfuse.service.dashboard.samples import SAMPLE_SECONDS, SampleBuffer
@@ -18,6 +18,7 @@ from streamfuse.service.dashboard.verdict import (
     alert_problem,
     condition,
     service_problems,
+    source_problems,
     verdict,
     where,
 )
@@ -32,7 +33,7 @@ QUANTILES = {"p50": 0.5, "p99": 0.99}
 
 
 class View:
-    def __init__(self, service: Service, buffer: SampleBuffer, workers: Sequence[DeliveryWorker]) -> None:
+    def __init__(self, service: Service, buffer: SampleBuffer, workers: Sequence[Worker]) -> None:
         self._service, self._buffer, self._workers = service, buffer, workers
         self._lock = threading.Lock()
         self._notices: deque[Notice] = deque(maxlen=KEPT_NOTICES)
@@ -46,6 +47,7 @@ class View:
         start = min(spans[0].end.time if spans else end, end - SHORTEST_AXIS_SECONDS)
         problems = [
             *service_problems(service.unready, service.limits.deadline, samples, self._workers),
+            *source_problems(summary["traffic"]["sources"]),
             *map(alert_problem, firing),
         ]
         quiet = not lately(samples, QUIET_SECONDS).probes

@@ -1,19 +1,23 @@
-"""The Arrow Flight API: DoExchange for probes, and actions for the rest."""
+"""The Arrow Flight API: DoExchange for probes, DoGet for stored results, and actions for the rest."""
 
 import ctypes
 import platform
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import flight
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from streamfuse.errors import InputError, SettingsError, suggest
+from streamfuse.plugin.spec import explain_invalid
 from streamfuse.service.access import Access, Address
 from streamfuse.service.codecs.json import read_change, read_labels, write_json
 from streamfuse.service.flight.exchange import Exchange
+from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import MESSAGE_BYTES, BusyError, Refusal, TooLargeError
 from streamfuse.service.service import Service
 
@@ -26,10 +30,21 @@ ACTIONS = {
     "summary": "The figures of GET /v1/summary.",
     "alerts": "The alerts of GET /v1/alerts. The body is empty, or the id of the last one seen.",
     "corrections": "Those of GET /v1/corrections. The body is empty, or the id of the last one seen.",
+    "dead_letters": "Those of GET /v1/dead-letters. The body is empty, or the id of the last one seen.",
     "settings": "The settings of GET /v1/settings.",
     "configure": "Change the settings. The body is that of PATCH /v1/settings.",
 }
 ADMIN_ACTIONS = ("accept", "configure")
+
+
+class ResultsTicket(BaseModel):
+    """The parameters of GET /v1/results, as JSON."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    after: int | None = Field(None, ge=-1, lt=2**53)
+    limit: int = Field(PAGE, ge=1, le=LONGEST_PAGE)
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT)
 
 
 def reuse_large_buffers() -> None:
@@ -106,6 +121,19 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
         if refusal:
             raise flight_error(refusal)
 
+    def do_get(self, context: Any, ticket: flight.Ticket) -> flight.RecordBatchStream:
+        service = self._service
+        try:
+            asked = _read_ticket(ticket.ticket)
+            end = time.monotonic() + asked.wait
+            while (
+                service.awaits_results(asked.after) and time.monotonic() < end and not context.is_cancelled()
+            ):
+                time.sleep(WAIT_POLL_SECONDS)
+            return flight.RecordBatchStream(pa.table(service.results(asked.after, asked.limit)))
+        except Exception as error:
+            raise flight_error(service.refuse(error)) from None
+
     def list_actions(self, context: Any) -> list[tuple[str, str]]:
         return list(ACTIONS.items())
 
@@ -126,14 +154,22 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             "labels": lambda: service.label(read_labels(data, service.limits)).result(),
             "accept": lambda: service.accept(data.decode(errors="replace")).result(),
             "summary": service.summary,
-            "alerts": lambda: {"alerts": service.alerts(_last_id(data), 1000)},
-            "corrections": lambda: {"corrections": service.corrections(_last_id(data), 1000)},
+            "alerts": lambda: {"alerts": service.alerts(_last_id(data), PAGE)},
+            "corrections": lambda: {"corrections": service.corrections(_last_id(data), PAGE)},
+            "dead_letters": lambda: {"dead_letters": service.store.inbox.dead_letters(_last_id(data), PAGE)},
             "settings": service.settings,
             "configure": lambda: service.configure(*read_change(data)).result(),
         }
         if name not in actions:
             raise InputError(f"There is no action called {name!r}. {suggest(name, actions)}")
         return actions[name]()
+
+
+def _read_ticket(text: bytes) -> ResultsTicket:
+    try:
+        return ResultsTicket.model_validate_json(text or b"{}")
+    except ValidationError as error:
+        raise InputError(f"In the ticket, {explain_invalid(error, ResultsTicket.model_fields)}") from error
 
 
 def _last_id(body: bytes) -> int:

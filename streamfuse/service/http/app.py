@@ -1,13 +1,15 @@
 """The routes of the HTTP API."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+import pyarrow as pa
+from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -27,7 +29,7 @@ from streamfuse.service.codecs.json import (
 from streamfuse.service.http import openapi
 from streamfuse.service.http.bodies import Bodies, media_type
 from streamfuse.service.http.middleware import AuthMiddleware, refusal_response
-from streamfuse.service.limits import REQUEST_OVERHEAD
+from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, REQUEST_OVERHEAD, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import Refusal
 from streamfuse.service.service import Receipt, Service
 
@@ -35,9 +37,10 @@ T = TypeVar("T")
 
 # Few, because each may hold a parsed body, and they take turns at the interpreter anyway.
 CODEC_THREADS = 2
+BYTES = "application/octet-stream"
 
 After = Annotated[int, Query(ge=0, lt=2**53, description="The id of the last one already seen.")]
-Limit = Annotated[int, Query(ge=1, le=10_000)]
+Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
 Moment = Annotated[datetime | None, Query(description="ISO 8601, in UTC unless it has an offset.")]
 
 
@@ -87,7 +90,9 @@ def make_app(service: Service, access: Access) -> FastAPI:
 def _api(service: Service, access: Access) -> APIRouter:
     router, limits = APIRouter(), service.limits
     bodies = Bodies(2 * limits.request_bytes)
-    decoders, encoders = (ThreadPoolExecutor(CODEC_THREADS, name) for name in ("decode", "encode"))
+    decoders, encoders, readers = (
+        ThreadPoolExecutor(CODEC_THREADS, name) for name in ("decode", "encode", "read")
+    )
 
     async def on(threads: ThreadPoolExecutor, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(threads.submit(work, *arguments))
@@ -103,12 +108,6 @@ def _api(service: Service, access: Access) -> APIRouter:
             batch, given = read_probes(body, (*plan.names, *plan.retired), service.store.schema, limits)
         return service.submit(service.validator(batch.schema).check(batch, given))
 
-    def respond(receipt: Receipt, kind: str) -> Response:
-        results = service.answer(receipt)
-        if kind == ARROW:
-            return Response(write_stream(results), media_type=ARROW)
-        return _json({"results": result_rows(results)})
-
     @router.post("/probes")
     async def score_probes(request: Request) -> Response:
         """One result for each row, once it is committed. Accept can ask for the other format."""
@@ -118,9 +117,21 @@ def _api(service: Service, access: Access) -> APIRouter:
         size = len(body) + REQUEST_OVERHEAD
         del body
         await asyncio.wrap_future(receipt.request.done)
-        accepted = [offer for offer in (kind, JSON, ARROW) if offer in request.headers.get("accept", "")]
         with bodies.holding(size):
-            return await on(encoders, respond, receipt, (*accepted, kind)[0])
+            return await on(encoders, lambda: _results(service.answer(receipt), request, kind))
+
+    @router.get("/results")
+    async def follow_results(
+        request: Request,
+        after: Annotated[int | None, Query(ge=-1, lt=2**53, description="The last sequence seen.")] = None,
+        limit: Limit = PAGE,
+        wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds, if there is none.")] = 0,
+    ) -> Response:
+        """Stored results in order, by default from the oldest that is kept. Accept can ask for Arrow."""
+        end = time.monotonic() + wait
+        while service.awaits_results(after) and time.monotonic() < end:
+            await asyncio.sleep(WAIT_POLL_SECONDS)
+        return await on(readers, lambda: _results(service.results(after, limit), request, JSON))
 
     @router.get("/probes/{probe_id:any_text}")
     def look_up_probe(probe_id: str) -> Response:
@@ -162,14 +173,26 @@ def _api(service: Service, access: Access) -> APIRouter:
         return _json(service.summary())
 
     @router.get("/alerts")
-    def alerts(after: After = 0, limit: Limit = 1000) -> Response:
+    def alerts(after: After = 0, limit: Limit = PAGE) -> Response:
         """Every change of an alert's state, oldest first."""
         return _json({"alerts": service.alerts(after, limit)})
 
     @router.get("/corrections")
-    def corrections(after: After = 0, limit: Limit = 1000) -> Response:
+    def corrections(after: After = 0, limit: Limit = PAGE) -> Response:
         """Answers that would have differed without a matcher that was later named as broken, oldest first."""
         return _json({"corrections": service.corrections(after, limit)})
+
+    @router.get("/dead-letters")
+    def dead_letters(after: After = 0, limit: Limit = PAGE) -> Response:
+        """The sources' messages that were set aside, each with its reason, oldest first."""
+        return _json({"dead_letters": service.store.inbox.dead_letters(after, limit)})
+
+    @router.get("/dead-letters/{number}", response_class=Response, responses={200: {"content": {BYTES: {}}}})
+    def dead_letter_body(number: Annotated[int, Path(ge=1, lt=2**53)]) -> Response:
+        """The body of the one with this id, as it came."""
+        if (body := service.store.inbox.dead_letter_body(number)) is None:
+            raise HTTPException(404, "No message that is kept has this id.")
+        return Response(body, media_type=BYTES, headers={"x-content-type-options": "nosniff"})
 
     @router.get("/history")
     def history(
@@ -184,8 +207,15 @@ def _api(service: Service, access: Access) -> APIRouter:
     return router
 
 
+def _results(results: pa.RecordBatch, request: Request, usual: str) -> Response:
+    accepted = [offer for offer in (usual, JSON, ARROW) if offer in request.headers.get("accept", "")]
+    if (*accepted, usual)[0] == ARROW:
+        return Response(write_stream(results), media_type=ARROW)
+    return _json({"results": result_rows(results)})
+
+
 def _seconds(moment: datetime | None) -> float | None:
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
 def _json(value: Any) -> Response:

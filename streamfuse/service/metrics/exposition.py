@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
-from streamfuse.runtime.outbox.delivery import DeliveryWorker
+from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.service.metrics import families
 from streamfuse.service.metrics.tally import Tally
 from streamfuse.service.service import Service
@@ -19,7 +19,7 @@ TEXT_FORMAT = "text/plain; version=0.0.4"
 class _Live(Collector):
     service: Service
     tally: Tally
-    workers: Sequence[DeliveryWorker]
+    workers: Sequence[Worker]
 
     def collect(self) -> Iterator[Metric]:
         summary = self.service.summary()
@@ -30,7 +30,7 @@ class _Live(Collector):
         yield from families.of_service(self.service, self.workers)
 
 
-def metrics_routes(service: Service, tally: Tally, workers: Sequence[DeliveryWorker]) -> APIRouter:
+def metrics_routes(service: Service, tally: Tally, workers: Sequence[Worker]) -> APIRouter:
     router, registry = APIRouter(), CollectorRegistry()
     registry.register(_Live(service, tally, workers))
     ProcessCollector(registry=registry)

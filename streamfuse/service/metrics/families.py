@@ -9,7 +9,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from streamfuse.monitor.alerts import identity
-from streamfuse.runtime.outbox.delivery import DeliveryWorker
+from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.runtime.outbox.notices import severity
 from streamfuse.service.metrics.selection import scored_matchers, telling_windows
 from streamfuse.service.metrics.tally import Totals
@@ -116,6 +116,11 @@ def of_traffic(traffic: Summary) -> Iterator[Metric]:
     yield family("matcher_late_arrivals_total", "Scores that came after their answer.", late, "matcher")
     refusals = dict.fromkeys(REFUSALS, 0) | traffic["refusals"]
     yield family("requests_refused_total", "By HTTP status, or its like on Flight.", refusals, "code")
+    sources = traffic["sources"]
+    reachable = {name: not own["error"] for name, own in sources.items()}
+    yield family("source_up", "1 while the source can be read.", reachable, "source")
+    for key, text in (("messages", "Messages committed."), ("dead_letters", "Messages that were set aside.")):
+        yield family(f"source_{key}_total", text, {name: own[key] for name, own in sources.items()}, "source")
     latency = traffic["latency"]
     bounds = [*map(str, latency["bounds"]), "+Inf"]
     yield HistogramMetricFamily(
@@ -126,12 +131,13 @@ def of_traffic(traffic: Summary) -> Iterator[Metric]:
     )
 
 
-def of_service(service: Service, workers: Sequence[DeliveryWorker]) -> Iterator[Metric]:
+def of_service(service: Service, workers: Sequence[Worker]) -> Iterator[Metric]:
     yield family("build_info", "The version, as a label.", {VERSION: 1}, "version")
     yield family("ready", "1 while new probes are taken.", service.unready is None)
     free = shutil.disk_usage(service.store.directory).free
     yield family("disk_free_bytes", "Room on the output directory's disk.", free)
-    backlogs = {worker.name: worker.backlog for worker in workers}
-    yield family("notifier_backlog", "Alerts or corrections not yet delivered.", backlogs, "notifier")
-    failures = {worker.name: worker.failures for worker in workers}
-    yield family("notifier_failures_total", "Attempts at delivery that failed.", failures, "notifier")
+    for kind, what in (("notifier", "Alerts or corrections"), ("sink", "Results, alerts or corrections")):
+        backlogs = {worker.name: worker.backlog for worker in workers if worker.kind == kind}
+        yield family(f"{kind}_backlog", f"{what} not yet delivered.", backlogs, kind)
+        failures = {worker.name: worker.failures for worker in workers if worker.kind == kind}
+        yield family(f"{kind}_failures_total", "Attempts at delivery that failed.", failures, kind)

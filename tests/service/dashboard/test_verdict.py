@@ -19,7 +19,8 @@ def test_probes_that_wait_a_minute_with_no_answer_are_a_stall(sample):
 
 def test_a_full_disk_and_a_dead_receiver_are_shown(sample):
     workers = [
-        SimpleNamespace(name=name, error=error, backlog=3) for name, error in [("a", "503"), ("b", "")]
+        SimpleNamespace(kind="notifier", name=name, error=error, backlog=3)
+        for name, error in [("a", "503"), ("b", "")]
     ]
     assert titles([sample(0)], "No room.", workers) == [
         "New probes are refused",
