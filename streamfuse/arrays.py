@@ -18,5 +18,5 @@ Array = TypeVar("Array", bound=AnyArray)
 def frozen(array: Array) -> Array:
     """A read-only view: plugins cannot spoil it, and numba compiles one version, as for Arrow's memory."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -1,6 +1,6 @@
 """Checks that a batch follows the input contract. What its scores and ids mean is for `scoring.checks`."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -10,6 +10,9 @@ from streamfuse.batch import schema as contract
 from streamfuse.batch.ids import id_array
 from streamfuse.batch.plain import has_plain_form, plain_column
 from streamfuse.errors import InputError
+
+# Streams repeat their schema, and checking it costs more than scoring a probe.
+_passed: deque[tuple[pa.Schema, tuple[str, ...]]] = deque(maxlen=4)
 
 
 def check_arrow(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -32,8 +35,8 @@ def check_batch(batch: pa.RecordBatch, matchers: Sequence[str]) -> None:
     probes = probe_columns(batch)
     if probes["probe_id"].null_count:
         raise InputError(f"Row {pc.index(probes['probe_id'].is_null(), True).as_py()} has no probe_id.")
-    if (row := pc.index(probes["probe_id"], "").as_py()) >= 0:
-        raise InputError(f"Row {row} has an empty probe_id.")
+    if not (sizes := pc.binary_length(probes["probe_id"]).to_numpy()).all():
+        raise InputError(f"Row {sizes.argmin()} has an empty probe_id.")
     if probes["enrolled"].false_count:
         row = pc.index(pc.and_(probes["truth"].is_valid(), pc.invert(probes["enrolled"])), True).as_py()
         if row >= 0:
@@ -41,6 +44,8 @@ def check_batch(batch: pa.RecordBatch, matchers: Sequence[str]) -> None:
 
 
 def check_schema(schema: pa.Schema, matchers: Sequence[str]) -> None:
+    if (given := (schema, tuple(matchers))) in tuple(_passed):
+        return
     for name, count in Counter(schema.names).items():
         if count > 1:
             raise InputError(f"The column {name!r} appears {count} times.")
@@ -50,6 +55,7 @@ def check_schema(schema: pa.Schema, matchers: Sequence[str]) -> None:
         raise InputError(f"There is no probe_id column. The columns are: {', '.join(schema.names)}.")
     for field in schema:
         _check_field(field, matchers)
+    _passed.append(given)
 
 
 def find_matchers(schema: pa.Schema) -> tuple[str, ...]:

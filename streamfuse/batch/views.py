@@ -29,13 +29,17 @@ def dense_rows(column: pa.Array) -> AnyArray:
 
 def shortlists(column: pa.Array) -> Shortlists:
     """A null cell has no entries. Ids become text; a null id is empty text and a null score is NaN."""
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    if column.null_count or not len(column) or pa.types.is_fixed_size_list(column.type):
+        offsets = np.append(0, pc.list_value_length(column).fill_null(0).to_numpy().cumsum(dtype=np.int64))
+    else:
+        offsets = np.subtract(starts := column.offsets.to_numpy(), starts[0], dtype=np.int64)
     entries = column.flatten()
-    return Shortlists(
-        offsets=np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]),
-        ids=plain_column(pc.struct_field(entries, "id")).cast(pa.string()).fill_null(""),
-        scores=_as_floats(pc.struct_field(entries, "score").cast(pa.float64(), safe=False)),
-    )
+    parts = dict(zip(entries.type.names, entries.flatten(), strict=True))
+    ids, scores = parts["id"], parts["score"]
+    # Each of these calls has a fixed cost, even where it changes nothing.
+    if ids.type != pa.string() or ids.null_count:
+        ids = plain_column(ids).cast(pa.string()).fill_null("")
+    return Shortlists(offsets, ids, _as_floats(scores).astype(np.float64, copy=False))
 
 
 def is_padding(ids: pa.Array) -> Bools:

@@ -2,11 +2,14 @@
 
 import base64
 import json
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from streamfuse.plugin import State
+
+_IMMUTABLE = frozenset((type(None), bool, int, float, str))
 
 
 def encode_state(state: State) -> str:
@@ -20,15 +23,17 @@ def decode_state(text: str) -> State:
 
 def copy_state(value: Any, share_arrays: bool = False) -> Any:
     """Like `copy.deepcopy`, but cheap enough for every batch. It refuses what cannot be stored."""
+    if type(value) in _IMMUTABLE:
+        return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return value if share_arrays else value.copy()
-    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+    if isinstance(value, dict) and all(map(isinstance, value, repeat(str))):
         return {key: copy_state(item, share_arrays) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [copy_state(item, share_arrays) for item in value]
     if isinstance(value, np.bool_ | np.integer | np.floating):
         return value.item()
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str | int | float):
         return value
     raise TypeError(f"state holds JSON values and numeric arrays only, not this {type(value).__name__}")
 

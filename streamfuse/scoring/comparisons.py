@@ -16,6 +16,7 @@ from streamfuse.scoring.block import Block, read_blocks, spans_within_budget
 from streamfuse.scoring.columns import admitted, open_columns
 from streamfuse.scoring.kernels.additive import add_terms, penalize
 from streamfuse.scoring.kernels.order import Candidates, own_order
+from streamfuse.scoring.kernels.ranks import listed_ranks
 from streamfuse.scoring.plan import Plan
 
 
@@ -66,8 +67,8 @@ class Comparisons:
             frozen(self._weights[:, None, None] * answered),
             self.rows,
             _keys=partial(_keys, self.block, self.refs),
-            _ranks=partial(_ranks, plan, self.raw, listed, self.whole),
-            _log_survival=partial(_log_survival, plan, self.raw, listed, self.rows),
+            _ranks=partial(ballot_ranks, plan, self.raw, listed, self.whole),
+            _log_survival=partial(ballot_log_survival, plan, self.raw, listed, self.rows),
         )
 
     @cached_property
@@ -216,10 +217,10 @@ def _cut(raw: Floats, share: float) -> Floats:
     return np.take_along_axis(best_first(raw), np.maximum(kept - 1, 0), axis=1)
 
 
-def _ranks(plan: Plan, raw: Floats, listed: Bools, whole: bool) -> Floats:
+def ballot_ranks(plan: Plan, raw: Floats, listed: Bools, whole: bool) -> Floats:
     if plan.fuser.monotonic or not whole:
         raise fault(plan.fuser, "reads ballot.ranks, which needs whole rows: set monotonic = False.")
-    return np.where(listed, mean_ranks(raw), np.nan)
+    return listed_ranks(raw, listed)
 
 
 def mean_ranks(scores: Floats) -> Floats:
@@ -237,7 +238,7 @@ def mean_ranks(scores: Floats) -> Floats:
     return ranks
 
 
-def _log_survival(plan: Plan, raw: Floats, listed: Bools, rows: list[Rows]) -> Floats:
+def ballot_log_survival(plan: Plan, raw: Floats, listed: Bools, rows: list[Rows]) -> Floats:
     results = [
         calls.log_survival(matcher.normalizer, frozen(scores), own)
         for matcher, scores, own in zip(plan.matchers, raw, rows, strict=True)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Keys, Refs, frozen
-from streamfuse.plugin import Status
+from streamfuse.plugin import Normalizer, Rows, Status
 from streamfuse.plugin.evidence import EVIDENCE_DEPTH
 from streamfuse.scoring import calls
 from streamfuse.scoring.block import Block
@@ -52,7 +52,7 @@ def row_evidence(plan: Plan, block: Block, ranking: Ranking) -> dict[str, AnyArr
         "top_ids": columns.pool.keys.take(top_refs),
         "top_refs": top_refs[:, :, 0],
         "lacks": _lacks(block, dense, count, top_refs[:, :, 0]),
-        "top_wscore": np.stack([_top_wscore(plan, block, number) for number in range(len(scans))], axis=1),
+        "top_wscore": _top_wscores(plan, block),
     }
 
 
@@ -84,9 +84,20 @@ def _lacks(block: Block, dense: Bools, count: Ints, leaders: Refs) -> Bools:
     return np.asarray(np.isnan(scores) & dense[:, :, None] & (leaders >= 0)[:, None, :])
 
 
-def _top_wscore(plan: Plan, block: Block, number: int) -> Floats:
-    found, wscore = block.scans[number], plan.matchers[number].wscore
-    top = partial(np.ascontiguousarray, found.top[:, : wscore.depth])
-    rows = block.rows(number, slice(None), top, partial(block.ids, found.top_refs[:, :1]))
-    leaders = frozen(found.top[:, :1].copy())
-    return np.where(found.valid > 0, calls.normalized(wscore, leaders, rows)[:, 0], np.nan)
+def _top_wscores(plan: Plan, block: Block) -> Floats:
+    """Matchers with the same options share one call, as if their rows were more probes."""
+    groups: dict[Normalizer, list[int]] = {}
+    for number, matcher in enumerate(plan.matchers):
+        groups.setdefault(matcher.wscore, []).append(number)
+    wscores = np.empty((block.size, len(plan.matchers)))
+    for wscore, numbers in groups.items():
+        scans = [block.scans[number] for number in numbers]
+        top = np.concatenate([found.top[:, : wscore.depth] for found in scans])
+        count, mean, std, low = np.concatenate(
+            [(own.valid, own.mean, own.std, own.low) for own in scans], axis=1
+        )
+        leaders, no_ids = frozen(top[:, :1].copy()), partial(np.full, (len(top), 1), None)
+        rows = Rows(count=count, mean=mean, std=std, low=low, high=leaders, top=top.view, ids=no_ids)
+        found = np.where(count > 0, calls.normalized(wscore, leaders, rows)[:, 0], np.nan)
+        wscores[:, numbers] = found.reshape(len(numbers), -1).T
+    return wscores

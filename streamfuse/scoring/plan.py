@@ -121,7 +121,7 @@ class Plan:
         """The share of searches without a mate that the fuser's own thresholds let match."""
         return getattr(self.fuser, "fpir", None) if self.threshold is None else None
 
-    @property
+    @cached_property
     def decides(self) -> bool:
         """Whether results say match or no match, now or once enough has been learned."""
         return self.threshold is not None or self.fpir is not None

@@ -73,6 +73,7 @@ def test_a_refused_first_batch_does_not_fix_the_matchers():
 )
 def test_input_past_a_limit_is_refused(limit, message, monkeypatch):
     monkeypatch.setattr(schema, limit, 2)
+    monkeypatch.setattr("streamfuse.batch.validate._passed", [])  # under the real limit
     with pytest.raises(InputError, match=message):
         Scorer().score(GOOD)
 

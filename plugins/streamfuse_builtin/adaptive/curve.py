@@ -24,7 +24,7 @@ PLAIN = np.array([1.0, 1.0, 0.0, 0.0])
 
 
 class Tails(NamedTuple):
-    """For one matcher, by probe: height = (score - origin) / scale."""
+    """Probes x matchers: height = (score - origin) / scale."""
 
     origin: Floats
     scale: Floats
@@ -33,14 +33,48 @@ class Tails(NamedTuple):
     own_scale: Floats  # of this row alone; 0 if its tail is flat
 
 
-def tails_of(top: Floats, low: Floats, usual_scale: float | None, usual_origin: float | None) -> Tails:
-    usual = (np.nan if value is None else value for value in (usual_scale, usual_origin))
-    return Tails(*_tails(np.array(top[:, :TAIL]), np.array(low), *usual))
+class Learned(NamedTuple):
+    """By matcher."""
+
+    usual: Floats  # x (scale, origin); NaN until they are known
+    slopes: Floats  # x pieces
+    discounts: Floats  # x places
 
 
 @kernel
-def _tails(top: Floats, low: Floats, usual_scale: float, usual_origin: float) -> Floats:
-    found = np.empty((5, len(top)))
+def heights_of(
+    scores: Floats, top: Floats, low: Floats, places: Array, learned: Learned
+) -> tuple[Floats, Floats]:
+    """The fields of `Tails`, and heights like the matchers x probes x cells `scores`, where NaN is unlisted.
+
+    `places` says where each cell's entry is among the discounts.
+    """
+    tails, heights = np.empty((5, scores.shape[1], len(scores))), np.empty(scores.shape)
+    for matcher in range(len(scores)):
+        own, discounts = tails[:, :, matcher], learned.discounts[matcher]
+        _fill_tails(top[matcher], low[matcher], learned.usual[matcher, 0], learned.usual[matcher, 1], own)
+        for probe in range(scores.shape[1]):
+            origin, slope, floor = own[0, probe], 1 / own[1, probe], own[2, probe]
+            row, place, found = scores[matcher, probe], places[probe], heights[matcher, probe]
+            for cell in range(len(row)):
+                height = (row[cell] - origin) * slope - discounts[place[cell]]
+                found[cell] = min(height, HIGHEST) if height > floor else floor
+    return tails, heights
+
+
+@kernel
+def terms_of(scores: Floats, top: Floats, low: Floats, places: Array, learned: Learned) -> Floats:
+    tails, terms = heights_of(scores, top, low, places, learned)
+    for matcher in range(len(terms)):
+        apply_curve(terms[matcher], tails[3, :, matcher].copy(), learned.slopes[matcher])
+        for probe in range(terms.shape[1]):
+            if np.isnan(low[matcher, probe]):
+                terms[matcher, probe] = 0.0
+    return terms
+
+
+@kernel
+def _fill_tails(top: Floats, low: Floats, usual_scale: float, usual_origin: float, found: Floats) -> None:
     for probe in range(len(top)):
         size = TAIL
         while size > 1 and np.isnan(top[probe, size - 1]):
@@ -63,18 +97,6 @@ def _tails(top: Floats, low: Floats, usual_scale: float, usual_origin: float) ->
         found[0, probe], found[1, probe], found[4, probe] = origin, scale, own
         found[2, probe] = max((low[probe] - origin) / scale - UNLISTED_GAP, -HIGHEST)
         found[3, probe] = 0.0 if np.isnan(shift) else min(max(shift, -MOST_SHIFT), MOST_SHIFT)
-    return found
-
-
-@kernel
-def fill_heights(scores: Floats, tails: Tails, places: Array, discounts: Floats, heights: Floats) -> None:
-    """`places` says where each cell's entry is in `discounts`. An unlisted cell has the score NaN."""
-    for probe in range(len(scores)):
-        origin, slope, floor = tails.origin[probe], 1 / tails.scale[probe], tails.floor[probe]
-        row, place, found = scores[probe], places[probe], heights[probe]
-        for cell in range(len(row)):
-            height = (row[cell] - origin) * slope - discounts[place[cell]]
-            found[cell] = min(height, HIGHEST) if height > floor else floor
 
 
 @kernel

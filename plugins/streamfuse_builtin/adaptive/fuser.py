@@ -19,7 +19,7 @@ from streamfuse.plugin import (
 )
 from streamfuse_builtin.adaptive import hubs, memory
 from streamfuse_builtin.adaptive.calibration import Calibration, chance, clues, least_searches, similar
-from streamfuse_builtin.adaptive.curve import TAIL, Tails, apply_curve, fill_heights, tails_of
+from streamfuse_builtin.adaptive.curve import TAIL, Learned, Tails, heights_of, terms_of
 from streamfuse_builtin.adaptive.records import Records
 
 Slope = Annotated[float, Field(ge=0, le=1e6)]
@@ -85,12 +85,9 @@ class Adaptive(AdditiveFuser, Learner):
         return 100.0  # more than terms differ below their tails
 
     def terms(self, ballot: Ballot) -> Floats:
-        terms, places = np.empty(ballot.scores.shape), self._places(ballot.keys)
-        for name, scores, rows, own in zip(ballot.matchers, ballot.scores, ballot.rows, terms, strict=True):
-            tails = self._fill_heights(name, scores, rows.top, rows.min[:, 0], places, own)
-            apply_curve(own, tails.knot, np.array(self.curves.get(name, _PLAIN).slopes))
-            own[rows.count[:, 0] == 0] = 0.0
-        return terms
+        top, low = np.array([own.top for own in ballot.rows]), np.array([own.min for own in ballot.rows])
+        places, learned = hubs.places_of_keys(self._index, ballot.keys), self._learned(ballot.matchers)
+        return terms_of(ballot.scores, top, low[:, :, 0], places, learned)
 
     def fpir_thresholds(self, evidence: Evidence, counted: Bools) -> Floats:
         found = np.full(len(counted), np.nan)
@@ -98,7 +95,9 @@ class Adaptive(AdditiveFuser, Learner):
             found[probes] = calibration.threshold
         return found
 
-    def probabilities(self, evidence: Evidence) -> Floats:
+    def probabilities(self, evidence: Evidence) -> Floats | None:
+        if not self.calibrations:
+            return None
         found = np.full(len(evidence.winner), np.nan)
         for probes, calibration in self._calibrations(evidence, evidence.counted):
             if calibration.log_odds:
@@ -110,16 +109,15 @@ class Adaptive(AdditiveFuser, Learner):
         return memory.start(len(matchers), self.entries, self.recent + self.labels)
 
     def observe(self, evidence: Evidence, state: State) -> None:
-        scores = np.ascontiguousarray(evidence.contender_scores.transpose(1, 0, 2))
-        heights, places = np.empty(scores.shape), self._places(evidence.contender_ids)
+        by_probe = (evidence.contender_scores, evidence.top_scores, evidence.min)
+        scores, top, low = (own.swapaxes(0, 1).copy() for own in by_probe)
         scores.flags.writeable = False  # as in a ballot, so that one compiled kernel serves both
-        tails = [
-            self._fill_heights(
-                name, scores[n], evidence.top_scores[:, n], evidence.min[:, n], places, heights[n]
-            )
-            for n, name in enumerate(evidence.matchers)
-        ]
-        memory.observe(evidence, Tails(*np.stack(tails, axis=2)), heights, Records(state, self.recent))
+        places, learned = (
+            hubs.places_of_keys(self._index, evidence.contender_ids),
+            self._learned(evidence.matchers),
+        )
+        tails, heights = heights_of(scores, top, low, places, learned)
+        memory.observe(evidence, Tails(*tails), heights, Records(state, self.recent))
 
     def relabel(self, labels: Labels, state: State) -> None:
         Records(state, self.recent).relabel(labels.sequence, hubs.short(labels.truth), labels.unenrolled)
@@ -135,23 +133,20 @@ class Adaptive(AdditiveFuser, Learner):
         return hubs.index_of(np.array(() if self.hubs is None else self.hubs, np.uint32))
 
     @cached_property
-    def _discounts(self) -> dict[str, Floats]:
-        """By place: for an unknown entry, for the best of all entries, and then for the hubs."""
-        return {name: np.append([0.0, own.min(initial=0)], own) for name, own in self.discounts.items()}
+    def _by_matchers(self) -> dict[tuple[str, ...], Learned]:
+        return {}
 
-    def _places(self, keys: Array) -> Array:
-        return hubs.places_of(self._index, hubs.short(keys))
-
-    def _fill_heights(
-        self, name: str, scores: Floats, top: Floats, low: Floats, places: Array, heights: Floats
-    ) -> Tails:
-        curve = self.curves.get(name, _PLAIN)
-        tails = tails_of(top, low, curve.scale, curve.origin)
-        if name in self.discounts:
-            fill_heights(scores, tails, places, self._discounts[name], heights)
-        else:
-            fill_heights(scores, tails, np.zeros_like(places), np.zeros(1), heights)
-        return tails
+    def _learned(self, matchers: tuple[str, ...]) -> Learned:
+        if matchers not in self._by_matchers:
+            curves = [self.curves.get(name, _PLAIN) for name in matchers]
+            # By place: for an unknown entry, for the best of all entries, and then for the hubs.
+            discounts = np.zeros((len(matchers), 2 + (0 if self.hubs is None else len(self.hubs))))
+            for name, own in zip(matchers, discounts, strict=True):
+                if name in self.discounts:
+                    own[1], own[2:] = self.discounts[name].min(initial=0), self.discounts[name]
+            usual = np.array([(own.scale, own.origin) for own in curves], float)
+            self._by_matchers[matchers] = Learned(usual, np.array([own.slopes for own in curves]), discounts)
+        return self._by_matchers[matchers]
 
     def _calibrations(self, evidence: Evidence, counted: Bools) -> Iterator[tuple[Bools, Calibration]]:
         """Each with the probes that it is for. The first that suits a probe is taken."""

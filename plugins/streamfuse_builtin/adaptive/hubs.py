@@ -8,6 +8,7 @@ the height by which its scores run high.
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from streamfuse.plugin import Array, Bools, Evidence, Floats, State
 from streamfuse_builtin.adaptive.curve import CLEAR, TAIL, kernel
@@ -41,6 +42,7 @@ def start(matchers: int, entries: int) -> State:
     }
 
 
+@register_jitable
 def short(keys: Array) -> Array:
     """Half of each 64-bit id, which is plenty for tables of this size. 0 stays 0."""
     return np.asarray((keys >> np.uint64(32)).astype(np.uint32) | (keys != 0))
@@ -123,6 +125,11 @@ def places_of(table: Array, ids: Array) -> Array:
                 bucket = (bucket + 1) & mask
             places[probe, cell] = table[bucket, 1] if wanted else 1
     return places
+
+
+@kernel
+def places_of_keys(table: Array, keys: Array) -> Array:
+    return places_of(table, short(keys))
 
 
 @kernel

@@ -11,6 +11,7 @@ from streamfuse.arrays import AnyArray, Keys, Refs, frozen
 from streamfuse.scoring.kernels.compiled import inlined, intrinsic, kernel
 
 NO_REF = -1
+_NO_IDS = np.zeros(1, np.int32)
 
 
 class Text(NamedTuple):
@@ -23,10 +24,9 @@ class Text(NamedTuple):
     @classmethod
     def of(cls, ids: pa.Array, ordered: int = 0) -> "Text":
         _, offsets, data = ids.buffers()
-        starts = np.frombuffer(offsets, np.int32, len(ids) + 1, ids.offset * 4) if len(ids) else [0]
-        return cls(
-            frozen(np.require(starts, np.int32, "A")), frozen(np.frombuffer(data or b"", np.uint8)), ordered
-        )
+        starts = np.frombuffer(offsets, np.int32, len(ids) + 1, ids.offset * 4) if len(ids) else _NO_IDS
+        aligned = starts if starts.flags.aligned else starts.copy()
+        return cls(frozen(aligned), frozen(np.frombuffer(data or b"", np.uint8)), ordered)
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,9 @@ class IdPool:
         ids = pa.concat_arrays([self.ids, *more])
         known, keys = len(self.ids), np.zeros(len(ids) + 1, np.uint64)
         keys[:known] = self.keys[:-1]
-        _hash_all(Text.of(ids.slice(known)), keys[known:-1])
-        return IdPool(ids, Text.of(ids, self.text.ordered), keys)
+        text = Text.of(ids, self.text.ordered)
+        hash_ids(Text(text.offsets[known:], text.data, 0), keys[known:-1])
+        return IdPool(ids, text, keys)
 
     def take(self, refs: Refs) -> pa.Array:
         flat = refs.ravel()
@@ -63,7 +64,7 @@ def id_keys(ids: pa.Array) -> Keys:
     """64-bit hashes, with 0 for null. Stored state holds them, so the function must never change."""
     keys = np.zeros(len(ids), np.uint64)
     if ids.null_count < len(ids):
-        _hash_all(Text.of(ids), keys)
+        hash_ids(Text.of(ids), keys)
         if ids.null_count:
             keys[np.asarray(ids.is_null())] = 0
     return keys
@@ -155,7 +156,7 @@ def _find_all(text: Text, wanted: Text, refs: Refs) -> None:
 
 
 @kernel
-def _hash_all(text: Text, keys: Keys) -> None:
+def hash_ids(text: Text, keys: Keys) -> None:
     for i in range(len(keys)):
         start, stop = text.offsets[i], text.offsets[i + 1]
         key = np.uint64(stop - start) * np.uint64(0xC2B2AE3D27D4EB4F)

@@ -47,12 +47,12 @@ def find_best(candidates: Candidates, counted: Bools, fused: Floats, places: int
     """`fused` is NaN for a cell that holds no candidate."""
     shape = (len(fused), places)
     best = Best(np.full(shape, NO_REF, np.int32), np.full(shape, np.nan), np.empty(len(fused), bool))
-    _find_best(candidates, counted, frozen(fused), np.empty(fused.shape[1]), best)
+    fill_best(candidates, counted, frozen(fused), np.empty(fused.shape[1]), best)
     return best
 
 
 @kernel
-def _find_best(candidates: Candidates, counted: Bools, fused: Floats, levels: Floats, best: Best) -> None:
+def fill_best(candidates: Candidates, counted: Bools, fused: Floats, levels: Floats, best: Best) -> None:
     top, bound = best.cells.shape[1], fused.shape[1] - 1
     for probe in range(len(fused)):
         row, cells, scores = fused[probe], best.cells[probe], best.scores[probe]

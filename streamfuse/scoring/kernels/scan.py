@@ -8,6 +8,7 @@ About 30 scores reach it, however long the row, and only the stretches that hold
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Refs, frozen
 from streamfuse.batch.schema import SCORE_LIMIT
@@ -39,7 +40,7 @@ class Scan(NamedTuple):
     low_refs: Refs
 
 
-class _Scratch(NamedTuple):
+class ScanScratch(NamedTuple):
     peaks: AnyArray  # by lane
     new_peaks: AnyArray
     highs: Floats  # by stretch
@@ -51,9 +52,14 @@ class _Scratch(NamedTuple):
 
 def scan(matrix: AnyArray, refs: Refs, text: Text, reading: Reading, depth: int, skip: Bools) -> Scan:
     """`refs` names the cells, with one row for all or one per row. Rows marked in `skip` count as empty."""
-    size, width = matrix.shape
+    found, scratch = empty_scan(len(matrix), depth), scan_scratch(matrix.shape[1], matrix.dtype)
+    scan_rows(frozen(matrix), frozen(refs), text, reading, frozen(skip), scratch, found)
+    return found
+
+
+def empty_scan(size: int, depth: int) -> Scan:
     mean, std, low = np.full((3, size), np.nan)
-    found = Scan(
+    return Scan(
         top=np.full((size, depth), np.nan),
         top_refs=np.full((size, depth), NO_REF, np.int32),
         valid=np.zeros(size, np.int64),
@@ -62,12 +68,13 @@ def scan(matrix: AnyArray, refs: Refs, text: Text, reading: Reading, depth: int,
         low=low,
         low_refs=np.full(size, NO_REF, np.int32),
     )
-    peaks, new_peaks = np.empty((2, LANES), matrix.dtype)
+
+
+def scan_scratch(width: int, kind: DTypeLike) -> ScanScratch:
+    peaks, new_peaks = np.empty((2, LANES), kind)
     columns, order, tied = np.empty((3, FEW + STRETCH), np.int32)
-    highs, scores = np.empty(width // STRETCH + 1), np.empty(FEW + STRETCH, matrix.dtype)
-    scratch = _Scratch(peaks, new_peaks, highs, scores, columns, order, tied)
-    _scan(frozen(matrix), frozen(refs), text, reading, frozen(skip), scratch, found)
-    return found
+    highs, scores = np.empty(width // STRETCH + 1), np.empty(FEW + STRETCH, kind)
+    return ScanScratch(peaks, new_peaks, highs, scores, columns, order, tied)
 
 
 @inlined
@@ -76,13 +83,13 @@ def is_valid(stored: float, reading: Reading) -> bool:
 
 
 @kernel
-def _scan(
+def scan_rows(
     matrix: AnyArray,
     all_refs: Refs,
     text: Text,
     reading: Reading,
     skip: Bools,
-    scratch: _Scratch,
+    scratch: ScanScratch,
     found: Scan,
 ) -> None:
     width, sign, careful = matrix.shape[1], reading.sign, False
@@ -138,7 +145,7 @@ def _column_of(row: AnyArray, start: int, sign: float, score: float) -> int:
 
 @inlined
 def _find_best(
-    row: AnyArray, refs: Refs, text: Text, reading: Reading, scratch: _Scratch, top: Floats, top_refs: Refs
+    row: AnyArray, refs: Refs, text: Text, reading: Reading, scratch: ScanScratch, top: Floats, top_refs: Refs
 ) -> None:
     floor, peaks = -np.inf, scratch.peaks
     for lane in range(LANES):
@@ -159,7 +166,9 @@ def _find_best(
 
 
 @inlined
-def _collect(row: AnyArray, start: int, reading: Reading, floor: float, scratch: _Scratch, hits: int) -> int:
+def _collect(
+    row: AnyArray, start: int, reading: Reading, floor: float, scratch: ScanScratch, hits: int
+) -> int:
     for base in range(start, min(start + STRETCH, len(row)), FEW):
         bits = (
             at_least(row, base, reading.sign, floor)
@@ -175,7 +184,7 @@ def _collect(row: AnyArray, start: int, reading: Reading, floor: float, scratch:
 
 
 @inlined
-def _presort(scratch: _Scratch, hits: int) -> None:
+def _presort(scratch: ScanScratch, hits: int) -> None:
     """Order a few hits by counting, which takes no branch. Inserted in that order, they hardly move."""
     scores, order, tied = scratch.scores, scratch.order, scratch.tied
     for hit in range(hits):

@@ -50,24 +50,26 @@ def unite(matchers: Sequence[Entries], pool: IdPool, probes: slice) -> Union:
     invalid = np.zeros((len(matchers), size), np.int64)
     for (lists, first, reading, skip), span, failures in zip(matchers, spans, invalid, strict=True):
         span[:] = first + lists.offsets[probes.start : probes.stop + 1]
-        _screen(span, first, frozen(lists.scores), reading, frozen(skip[probes]), pool.text, slots, failures)
+        screen_entries(
+            span, first, frozen(lists.scores), reading, frozen(skip[probes]), pool.text, slots, failures
+        )
     widest = int(np.diff(spans).sum(axis=0).max(initial=0))
     refs, table = (
         np.full((size, widest + 1), NO_REF, np.int32),
         np.empty(SPARSENESS << widest.bit_length(), np.int32),
     )
-    width = 1 + (_find_slots(spans, pool.text, pool.keys, table, refs, slots) if matchers else 0)
+    width = 1 + (find_slots(spans, pool.text, pool.keys, table, refs, slots) if matchers else 0)
     placed = np.empty((len(matchers), size, width))
     own = []
     for (lists, first, reading, _), span, matrix in zip(matchers, spans, placed, strict=True):
         shape = (size, int(np.diff(span).max(initial=0)))
         own.append(OwnLists(np.empty(shape), np.empty(shape, np.int32)))
-        _place(span, first, frozen(lists.scores), reading.sign, slots, refs, matrix, own[-1])
+        place_entries(span, first, frozen(lists.scores), reading.sign, slots, refs, matrix, own[-1])
     return Union(np.ascontiguousarray(refs[:, :width]), placed, invalid, own)
 
 
 @kernel
-def _screen(
+def screen_entries(
     span: Ints,
     first: int,
     scores: Floats,
@@ -87,7 +89,7 @@ def _screen(
 
 
 @kernel
-def _find_slots(spans: Ints, text: Text, keys: Keys, table: Refs, refs: Refs, slots: Refs) -> int:
+def find_slots(spans: Ints, text: Text, keys: Keys, table: Refs, refs: Refs, slots: Refs) -> int:
     """Gives the other entries their probe's slot for that id, and returns the most slots that a probe has.
 
     One small hash table serves each probe in turn, and so stays in the cache.
@@ -124,7 +126,7 @@ def _is_padding(text: Text, ref: int) -> bool:
 
 
 @kernel
-def _place(
+def place_entries(
     span: Ints,
     first: int,
     scores: Floats,
