@@ -12,8 +12,10 @@ from streamfuse.errors import InputError
 
 def id_text(value: Any) -> str | None:
     """None, NaN and pandas' NA are no id. A whole float is an integer, as pandas stores one beside a gap."""
-    if type(value) in (str, int) or isinstance(value, np.str_ | np.integer):
+    if type(value) in (str, int) or isinstance(value, np.integer):
         return str(value)
+    if isinstance(value, str):
+        return "".join(value)  # its text: the `str` of an enum is its name
     if isinstance(value, pa.Scalar):
         return id_text(value.as_py())
     if is_missing(value):
@@ -32,7 +34,8 @@ def id_text(value: Any) -> str | None:
 
 
 def id_array(ids: Iterable[Any]) -> pa.Array:
-    return pa.array(map(id_text, ids), pa.string())
+    all_text = type(ids) is list and set(map(type, ids)) == {str}
+    return pa.array(ids if all_text else map(id_text, ids), pa.string())
 
 
 def label_array(labels: Iterable[Any]) -> pa.Array:

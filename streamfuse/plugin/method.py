@@ -46,6 +46,10 @@ def describe(method: Method) -> dict[str, Any]:
     return {"name": method.name, **method.model_dump(mode="json")}
 
 
+def is_built_in(method: Method) -> bool:
+    return type(method).__module__.startswith(("streamfuse.", "streamfuse_builtin."))
+
+
 def fault(method: Method, what: str, place: str | None = None) -> PluginError:
     return PluginError(f"The {method.kind} {method.name!r} ({place or type(method).__module__}) {what}")
 

@@ -2,17 +2,20 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import wraps
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, Self, cast
+from threading import RLock
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 import pyarrow as pa
 
 from streamfuse.batch.validate import find_matchers
 from streamfuse.connectors.memory import Gallery, Runs, to_batch
-from streamfuse.connectors.memory.single import single_batch
+from streamfuse.connectors.memory.single import Query, single_batch
+from streamfuse.connectors.memory.template import Template
 from streamfuse.errors import InputError
 from streamfuse.formatting import printable
 from streamfuse.plugin import Alert
@@ -21,6 +24,7 @@ from streamfuse.plugin.correction import Correction
 from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import Spec
 from streamfuse.runtime.arguments import read_arguments
+from streamfuse.runtime.backlog import Backlog
 from streamfuse.runtime.checkpoint import Snapshot
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.configuration import ModelSource
@@ -33,6 +37,23 @@ from streamfuse.scoring.answer import Answer
 
 log = logging.getLogger("streamfuse.alerts")
 
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+Method = Callable[Concatenate["Scorer", Arguments], Returned]
+
+
+def _in_turn(method: Method[Arguments, Returned]) -> Method[Arguments, Returned]:
+    """One thread at a time, and after the probes that `score_one` has answered."""
+
+    @wraps(method)
+    def call(scorer: "Scorer", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        with scorer._lock:
+            if scorer._backlog:
+                scorer._backlog.flush()
+            return method(scorer, *args, **kwargs)
+
+    return call
+
 
 class Scorer:
     """Scores one stream, batch after batch. Statistics, alerts and quarantines carry over.
@@ -42,7 +63,8 @@ class Scorer:
     better, and `weights` maps names to weights. `model` is what `fit` gives, or its file. `plugins` takes
     paths of Python files, classes, and modules or objects with hooks.
 
-    The stream starts with the matchers of its first batch. A batch that raises changes nothing.
+    The stream starts with the matchers of its first batch. A batch that raises changes nothing. Threads
+    may share a scorer, and take turns, but `score_all` must not run beside another thread that changes it.
 
     >>> from streamfuse import make_batch
     >>> batch = make_batch(["p"], {"face": [{"ann": 0.9, "bo": 0.2}], "finger": [{"ann": 40, "cy": 3}]})
@@ -66,9 +88,22 @@ class Scorer:
         self._configuration = arguments.configuration()
         self._partition: Partition | None = None
         self._numbers = count()  # ids for rows that have none
-        self.alerts: list[Alert] = []
-        self.corrections: list[Correction] = []
+        self._alerts: list[Alert] = []
+        self._corrections: list[Correction] = []
+        self._backlog: Backlog | None = None
+        self._lock = RLock()
 
+    @property
+    @_in_turn
+    def alerts(self) -> list[Alert]:
+        return self._alerts
+
+    @property
+    @_in_turn
+    def corrections(self) -> list[Correction]:
+        return self._corrections
+
+    @_in_turn
     def score(
         self,
         batch: Runs,
@@ -99,12 +134,30 @@ class Scorer:
         >>> Scorer().score_one({"face": {"ann": 0.9, "bo": 0.2}, "finger": {"ann": 40}}).candidates[0]
         'ann'
         """
-        probe_id = next(self._numbers) if probe_id is None else probe_id
-        return Answer.of(self.score(single_batch(scores, truth, probe_id, gallery, time, context)))
+        with self._lock:
+            if probe_id is not None:
+                return self._answer(Query(scores, truth, probe_id, gallery, time, context))
+            self._numbers = count(number := next(self._numbers))
+            answer = self._answer(Query(scores, truth, number, gallery, time, context))
+            next(self._numbers)
+            return answer
+
+    def _answer(self, query: Query) -> Answer:
+        if self._backlog and (probe := self._backlog.template.read(query)):
+            return self._backlog.answer(probe) or Answer.of(
+                self.score(self._backlog.template.batch_of([probe]))
+            )
+        answer = Answer.of(self.score(batch := single_batch(query)))
+        self._backlog = Backlog(self._running("answer"), Template(query, batch))
+        return answer
 
     def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. On Ray, later batches are scored meanwhile."""
-        return self._score(to_batch(batch, numbers=self._numbers) for batch in batches)
+        return self._score(map(self._next_batch, batches))
+
+    @_in_turn
+    def _next_batch(self, batch: Runs) -> pa.RecordBatch:
+        return to_batch(batch, numbers=self._numbers)
 
     def _score(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         checked = iter(batches)
@@ -115,6 +168,7 @@ class Scorer:
             self._partition = partition
             yield results
 
+    @_in_turn
     def label(self, labels: Mapping[Any, Truth]) -> dict[str, Any]:
         """Give earlier probes their mates' ids, False for "not enrolled", or None to withdraw a label.
 
@@ -122,7 +176,8 @@ class Scorer:
         """
         return self._running("label").label(labels)
 
-    def configure(self, *, reason: str | None = None, **changes: Any) -> dict[str, Any]:
+    @_in_turn
+    def configure(self, /, *, reason: str | None = None, **changes: Any) -> dict[str, Any]:
         """Change settings from the next probe on. None puts one back to its default.
 
         Returns the new `plan`, its first `sequence`, the matchers `added`, and the figures that were `reset`.
@@ -133,21 +188,25 @@ class Scorer:
         nothing: dict[str, Any] = {"added": [], "reset": [], "alerts": []}
         return {"plan": 0, "sequence": 0, "changed": True, **nothing, "settings": self.settings()}
 
+    @_in_turn
     def settings(self) -> dict[str, Any]:
         """Those in force, in the shape of the TOML file."""
         running = self._partition and self._partition.store.snapshot.configuration
         return (running or self._configuration).shown()
 
+    @_in_turn
     def accept(self, matcher: str) -> None:
         """Take this matcher's present scores as normal, after a deliberate change such as an upgrade."""
         self._running("accept").accept(matcher)
 
+    @_in_turn
     def summary(self) -> dict[str, Any]:
         """The figures of summary.json, so far."""
         if self._partition is None:
             return {"probes": 0, "labelled": 0, "rank1": None, "matchers": {}, "open_alerts": [], "rules": {}}
         return self._partition.summary()
 
+    @_in_turn
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and all that it has seen and learned to one file, for its owner's eyes only."""
         store = cast(MemoryStore, self._partition.store) if self._partition else None
@@ -166,10 +225,11 @@ class Scorer:
         saved = read_saved(Path(path), registry)
         scorer = cls(plugins=registry, **where)
         scorer._configuration, scorer._numbers = saved.configuration, count(saved.next_number)
-        scorer.alerts, scorer.corrections = saved.alerts, saved.corrections
+        scorer._alerts, scorer._corrections = saved.alerts, saved.corrections
         scorer._partition = saved.store and scorer._open(saved.store)
         return scorer
 
+    @_in_turn
     def __repr__(self) -> str:
         snapshot = self._partition.store.snapshot if self._partition else None
         return f"<{type(self).__name__}: {outline(self._configuration, snapshot)}>"
@@ -185,7 +245,7 @@ class Scorer:
 
     def _open(self, store: MemoryStore) -> Partition:
         partition = Partition(store, self._engine())
-        alerts, corrections = self.alerts, self.corrections
+        alerts, corrections = self._alerts, self._corrections
         partition.listeners.append(lambda checkpoint: _report(checkpoint.alerts, alerts))
         partition.listeners.append(lambda checkpoint: corrections.extend(checkpoint.corrections))
         return partition

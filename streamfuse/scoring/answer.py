@@ -17,6 +17,4 @@ class Answer(NamedTuple):
 
     @classmethod
     def of(cls, results: pa.RecordBatch) -> "Answer":
-        return cls(
-            *(results[name][0].as_py() if name in results.schema.names else None for name in cls._fields)
-        )
+        return cls(*(results[name][0].as_py() for name in cls._fields))

@@ -16,7 +16,7 @@ from streamfuse.arrays import AnyArray, Bools, Floats, frozen
 from streamfuse.batch.schema import MAX_MATCHERS
 from streamfuse.errors import PluginError, StreamfuseError
 from streamfuse.plugin import Ballot, Fuser, Normalizer, Rows
-from streamfuse.plugin.method import Method, fault
+from streamfuse.plugin.method import Method, fault, is_built_in
 from streamfuse.scoring import calls
 from streamfuse.scoring.comparisons import Comparisons, mean_ranks
 from streamfuse.scoring.context import no_context
@@ -35,7 +35,7 @@ def check_monotonic(comparisons: Comparisons) -> None:
     index = block.columns.index
     for number, matcher in enumerate(plan.matchers):
         method = matcher.normalizer
-        if number not in block.columns.dense or _is_built_in(method) or plan.fuser.normalizes:
+        if number not in block.columns.dense or is_built_in(method) or plan.fuser.normalizes:
             continue
         if _is_untried(method, index):
             refs = np.linspace(0, index.size - 1, min(index.size, SAMPLE_IDS)).astype(np.int32)
@@ -43,7 +43,7 @@ def check_monotonic(comparisons: Comparisons) -> None:
             _settle(method, index, partial(_normalizer_fall, method, sample, partial(block.ids, refs)))
         if fall := _fall_at_bound(comparisons.raw[number], comparisons.full_ballot.scores[number]):
             raise _broken(method, fall)
-    if not _is_built_in(plan.fuser) and _is_untried(plan.fuser, index):
+    if not is_built_in(plan.fuser) and _is_untried(plan.fuser, index):
         ranges = [matcher.normalizer.bounds for matcher in plan.matchers]
         _settle(plan.fuser, index, lambda: fuser_fall(plan.fuser, plan.names, ranges))
 
@@ -128,10 +128,6 @@ def _fused(fuser: Fuser, matchers: tuple[str, ...], scores: Floats, rows: Sequen
         _log_survival=lambda: np.log1p(-np.minimum(scores, np.nextafter(1.0, 0.0))),
     )
     return calls.fused(fuser, ballot, listed[0])
-
-
-def _is_built_in(method: Method) -> bool:
-    return type(method).__module__.startswith("streamfuse_builtin.")
 
 
 def _is_untried(method: Method, index: GalleryIndex) -> bool:

@@ -5,6 +5,7 @@ import sys
 
 BENCHMARKS = [
     "scoring",
+    "single",
     "checks",
     "scaling",
     "startup",

@@ -2,38 +2,41 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamfuse.batch.build import make_batch
+from streamfuse.batch.build import context_column, time_column
+from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.connectors.memory import Gallery, to_batch
 from streamfuse.errors import InputError
 
 
-def single_batch(
-    scores: Mapping[str, Any],
-    truth: Any,
-    probe_id: Any,
-    gallery: Gallery,
-    time: Any,
-    context: Mapping[str, Any] | None,
-) -> pa.RecordBatch:
+class Query(NamedTuple):
+    """The arguments of `score_one`."""
+
+    scores: Mapping[str, Any]
+    truth: Any
+    probe_id: Any
+    gallery: Gallery
+    time: Any
+    context: Mapping[str, Any] | None
+
+
+def single_batch(query: Query) -> pa.RecordBatch:
+    scores, truth, probe_id, gallery, time, context = query
     if not (isinstance(scores, Mapping) and scores):
         raise InputError(f"Expected {{matcher: {{candidate: score}}}} for one probe. Got: {scores!r:.60}.")
+    if not isinstance(context, Mapping | None):
+        raise InputError(f"context takes {{column: value}}, not {context!r:.60}.")
     runs = {name: _run(name, own) for name, own in scores.items()}
     batch = to_batch(runs, None if truth is None else [truth], [probe_id], gallery)
-    if time is None and not context:
-        return batch
-    for name in context or ():
-        if name in scores:
+    for name, value in (context or {}).items():
+        if not isinstance(name, str) or name in scores or name in PROBE_FIELDS.names:
             raise InputError(f"A context column cannot be called {name!r}.")
-    columns = {name: [value] for name, value in (context or {}).items()}
-    more = make_batch([probe_id], {}, time=None if time is None else [time], context=columns)
-    for place in range(1, more.num_columns):
-        batch = batch.append_column(more.field(place), more[place])
-    return batch
+        batch = batch.append_column(name, context_column(name, [value]))
+    return batch if time is None else batch.append_column("time", time_column([time]))
 
 
 def _run(name: str, scores: Any) -> Any:

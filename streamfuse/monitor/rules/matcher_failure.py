@@ -1,7 +1,7 @@
 """Names a broken matcher, with labels or without. The statistics are in `streamfuse.monitor.jury`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import NormalDist
 from typing import Any
 
@@ -46,6 +46,11 @@ class MatcherFailureRule(AlertRule):
     def observe(self, evidence: Evidence, state: State) -> Iterator[Alert]:
         probes = Probes(*[frozen(getattr(evidence, field)) for field in Probes._fields])
         return self._watch(evidence.matchers, probes, state, -1)
+
+    def rehearsal(self, evidence: Evidence, state: State) -> Callable[[], bool]:
+        probes = Probes(*[frozen(getattr(evidence, field)) for field in Probes._fields])
+        jury = self._jury(state)
+        return lambda: watch(jury, probes, 0, -1) == 0
 
     def relabel(self, labels: Labels, state: State) -> Iterator[Alert]:
         """A late label is tried against each matcher's leader, as a list of one. A correction is not."""

@@ -17,7 +17,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 
 from streamfuse.batch.ids import label_texts
 from streamfuse.connectors.memory import Gallery, Runs, to_batch
-from streamfuse.connectors.memory.single import single_batch
+from streamfuse.connectors.memory.single import Query, single_batch
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.plugin.chain import Chain
 from streamfuse.plugin.method import Method, describe
@@ -91,7 +91,7 @@ class Client:
     ) -> Answer:
         """The answer to one probe, as from a `Scorer`. Without a `probe_id`, it gets a random one."""
         probe_id = uuid4().hex if probe_id is None else probe_id
-        return Answer.of(self.score(single_batch(scores, truth, probe_id, gallery, time, context)))
+        return Answer.of(self.score(single_batch(Query(scores, truth, probe_id, gallery, time, context))))
 
     def score_all(self, batches: Iterable[Runs]) -> Iterator[pa.RecordBatch]:
         """The results of each batch, in order. Flight takes up to 64 batches ahead of their results."""
