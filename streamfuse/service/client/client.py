@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
+from operator import index
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -31,6 +32,8 @@ T = TypeVar("T")
 
 # The least and the most seconds that a ping may take before the service counts as away.
 PATIENCE = 5.0, 20.0
+# How long one request for results waits for the next.
+FOLLOW_SECONDS = 4
 
 log = logging.getLogger("streamfuse")
 
@@ -147,6 +150,26 @@ class Client:
     def corrections(self, after: int = 0) -> list[dict[str, Any]]:
         """The answers that a broken matcher spoiled, oldest first, from the one after this `id`."""
         return self._pages("corrections", after)
+
+    def dead_letters(self, after: int = 0) -> list[dict[str, Any]]:
+        """The sources' messages that were set aside, oldest first, from the one after this `id`."""
+        return self._pages("dead_letters", after)
+
+    def results(self, after: int | None = None, *, follow: bool = False) -> Iterator[pa.RecordBatch]:
+        """The stored results in order, from the one after this `sequence` or from the oldest that is kept.
+
+        It ends at the latest or, with `follow`, waits for more. It raises InputError rather than skip any.
+        """
+        query: dict[str, float] = {"wait": FOLLOW_SECONDS if follow else 0}
+        while True:
+            if after is not None:
+                query["after"] = index(after)
+            page = self._retried(partial(self._transport.results, query))
+            if len(page):
+                after = page["sequence"][-1].as_py()
+                yield from page.to_batches()
+            elif not follow:
+                return
 
     def close(self) -> None:
         self._transport.close()

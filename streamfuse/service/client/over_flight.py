@@ -46,6 +46,11 @@ class OverFlight:
             )
         return json.loads(result.body.to_pybytes())
 
+    def results(self, query: dict[str, float]) -> pa.Table:
+        ticket = flight.Ticket(json.dumps(query))
+        with _translated():
+            return self._watchdog.call(lambda: self._flight.do_get(ticket, self._options()).read_all())
+
     def close(self) -> None:
         self._flight.close()
 

@@ -4,7 +4,7 @@ import ssl
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 import pyarrow as pa
@@ -43,10 +43,15 @@ class OverHttp:
             "summary": lambda: self._request("/v1/summary"),
             "alerts": lambda: self._request(f"/v1/alerts?after={int(body)}"),
             "corrections": lambda: self._request(f"/v1/corrections?after={int(body)}"),
+            "dead_letters": lambda: self._request(f"/v1/dead-letters?after={int(body)}"),
             "settings": lambda: self._request("/v1/settings"),
             "configure": lambda: self._request("/v1/settings", body, method="PATCH"),
         }
         return routes[action]().json()
+
+    def results(self, query: dict[str, float]) -> pa.Table:
+        body = self._request(f"/v1/results?{urlencode(query)}", kind=ARROW).content
+        return pa.ipc.open_stream(body).read_all()
 
     def close(self) -> None:
         self._http.close()
@@ -61,7 +66,7 @@ class OverHttp:
     def _request(
         self, path: str, body: bytes | None = None, kind: str = "application/json", method: str = "POST"
     ) -> httpx.Response:
-        method, headers = "GET" if body is None else method, {"content-type": kind}
+        method, headers = "GET" if body is None else method, {"content-type": kind, "accept": kind}
         try:
             response = self._watchdog.call(
                 lambda: self._http.request(method, path, content=body, headers=headers)

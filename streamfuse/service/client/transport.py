@@ -26,12 +26,15 @@ class Transport(Protocol):
     def act(self, action: str, body: bytes) -> Any:
         """One of the Flight actions, or its HTTP route."""
 
+    def results(self, query: dict[str, float]) -> pa.Table:
+        """One page, for the parameters of GET /v1/results."""
+
     def close(self) -> None: ...
 
 
 def error_for(status: int, detail: str) -> Exception:
     kinds: dict[int, type[Exception]] = {
-        **dict.fromkeys((400, 413), InputError),
+        **dict.fromkeys((400, 410, 413), InputError),
         **dict.fromkeys((401, 403), PermissionError),
         **dict.fromkeys((408, 429, 502, 503, 504), PassingError),
         409: ConflictError,
