@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from tests.support.brokers import Nats
 from tests.support.feed import MARKUP, NAMES, Feed
 from tests.support.programs import DEPLOY, alertmanager, eventually, program, prometheus
 from tests.support.serving import serving
@@ -39,9 +40,12 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
     (folder / "token").write_text("sesame\n")
     (folder / "rules.yml").write_text(RULES.read_text().replace("for: 30s", "for: 0s"))
-    with alertmanager(folder / "alertmanager") as manager:
-        notify = ["--notify", f"alertmanager:url={manager.base_url}"]
-        with serving(folder / "out", NAMES, *notify, token="sesame") as server:
+    with alertmanager(folder / "alertmanager") as manager, Nats(folder / "nats") as broker:
+        flags = ["--notify", f"alertmanager:url={manager.base_url}"]
+        for kind in ("source", "sink"):
+            broker.add(kind)
+            flags += [f"--{kind}", f"nats:url={broker.url},subject={kind}"]
+        with serving(folder / "out", NAMES, *flags, token="sesame") as server:
             config = RULES.with_name("prometheus.yml").read_text()
             for shipped, local in {
                 "streamfuse:8000": urlsplit(server.http_url).netloc,
