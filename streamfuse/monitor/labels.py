@@ -43,6 +43,7 @@ def late_labels(
     rows = {name: row for row, name in enumerate(state["segments"])}
     return Labels(
         matchers=names,
+        shadow=np.array([name not in plan.active for name in names]),
         segments=tuple(rows),
         latest=state["probes"] - 1,
         sequence=sequence,

@@ -11,6 +11,7 @@ from streamfuse.monitor.agreement import Agreement
 from streamfuse.monitor.alerts import checked_alerts, with_mode
 from streamfuse.monitor.axes import add_segments, start_state
 from streamfuse.monitor.distributions import Distributions
+from streamfuse.monitor.estimates import Estimates
 from streamfuse.monitor.input_checks import InputChecks
 from streamfuse.monitor.one_matcher import OneMatcher
 from streamfuse.monitor.recent import Recent
@@ -24,7 +25,16 @@ from streamfuse.scoring.plan import Plan
 
 @cache
 def statistics() -> tuple[Statistic, ...]:
-    return InputChecks(), ScoreStatistics(), Distributions(), Accuracy(), Agreement(), Recent(), Shadows()
+    return (
+        InputChecks(),
+        ScoreStatistics(),
+        Distributions(),
+        Accuracy(),
+        Estimates(),
+        Agreement(),
+        Recent(),
+        Shadows(),
+    )
 
 
 def observers_of(plan: Plan) -> dict[str, Observer]:

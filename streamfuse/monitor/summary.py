@@ -8,19 +8,15 @@ from streamfuse.monitor.state import copy_state
 from streamfuse.plugin import Observer, State
 from streamfuse.scoring.plan import Plan
 
-# matcher_failure works these out in passing. They belong with each matcher's figures.
-ESTIMATES = ("estimated_rank1", "estimated_rank1_interval")
-
 
 def summarize(plan: Plan, state: State) -> dict[str, Any]:
     own = state["observers"]
     reports = {rule.name: _report(rule, plan, own[f"rules.{rule.name}"]) for rule in plan.rules}
-    whole, judged = _segment(plan, state, 0), reports.get("matcher_failure", {}).get("matchers", {})
+    whole = _segment(plan, state, 0)
     for matcher in plan.matchers:
         whole["matchers"][matcher.name] |= {
             "mode": "shadow" if matcher.shadow else "active",
             "direction": _direction(matcher.sign),
-            **{key: judged.get(matcher.name, {}).pop(key, None) for key in ESTIMATES},
         }
     for name, kept in state["retired"].items():
         whole["matchers"][name] = {
@@ -28,7 +24,6 @@ def summarize(plan: Plan, state: State) -> dict[str, Any]:
             "quarantined": False,
             "mode": "off",
             "direction": _direction(kept["sign"]),
-            **dict.fromkeys(ESTIMATES),
         }
     return {
         **whole,

@@ -113,6 +113,7 @@ class Labels:
     """
 
     matchers: tuple[str, ...]
+    shadow: Bools  # matchers
     segments: tuple[str | None, ...]
     latest: int  # the stream's last sequence so far
     sequence: Ints

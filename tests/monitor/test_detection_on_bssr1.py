@@ -13,18 +13,18 @@ from tests.support.detection import (
     drawn,
     matrix_batch,
     mixed,
-    plan_for,
     weakened,
     without_mates,
     witness,
 )
+from tests.support.engines import configured
 
 pytestmark = pytest.mark.parametrize("shortlist", [None, 50])
 
 
 def test_every_fault_is_named_soon_costs_little_and_ends(bssr1, shortlist):
     batch = matrix_batch(bssr1.ids, bssr1.scores, shortlist, truth=bssr1.ids)
-    drill = Drill([batch], plan_for(MATCHERS, top=1), 517)
+    drill = Drill([batch], configured(MATCHERS, fusion="sum", top=1), 517)
     assert not drill.healthy()["alerts"]
     trials = list(drill.trials())
     assert len(trials) == 24

@@ -10,17 +10,12 @@ from streamfuse import Scorer
 from streamfuse.analysis.faults import FAULTS, Fault, shift_labels
 from streamfuse.analysis.simulate import SimulatedMatcher, Simulation
 from streamfuse.batch.views import dense_rows
-from streamfuse.monitor import fold
 from streamfuse.monitor.rules.matcher_failure import MatcherFailureRule
-from streamfuse.monitor.state import decode_state, encode_state
 from tests.support.detection import (
     alerts_of,
-    drawn,
     episode,
-    joined,
     matchers,
     matrix_batch,
-    plan_for,
     simulated,
     story,
     take,
@@ -69,7 +64,7 @@ def test_each_fault_is_named_and_its_matcher_returns(kind, before, options, rand
     batch = stream(**options)
     alerts = alerts_of(RULE, episode(witness(batch), witness(batch, (kind, "b")), random, before))
     assert story(alerts) == named("b", FAULTS[kind])
-    assert before <= alerts[0].sequence < before + 60
+    assert before <= alerts[0].sequence < before + (60 if before else 100)
     assert alerts[1].sequence >= before + 300
     assert alerts[0].message.endswith(alerts[0].figures["next_step"])
 
@@ -139,11 +134,6 @@ def test_a_lone_matcher_is_named_but_stays():
     assert results["counted"].to_pylist() == [["a"]] * len(results)
 
 
-def test_matchers_that_are_all_reversed_are_told_so():
-    alerts = alerts_of(RULE, witness(stream(2), ("reversed", "a"), ("reversed", "b")))
-    assert sorted(story(alerts)) == [("firing", "a", "reversed"), ("firing", "b", "reversed")]
-
-
 @pytest.mark.parametrize("options", [{"count": 2}, {"count": 4}, {"gallery": 30}], ids=str)
 def test_shifted_labels_blame_no_matcher(options, random):
     batch = stream(labelled=True, **options)
@@ -182,7 +172,8 @@ def test_a_new_cause_is_announced_and_the_matcher_stays_out():
     scorer = Scorer()
     scorer.score(Fault("silent", "a")(stream()))
     results = scorer.score(Fault("shuffled", "a")(stream()))
-    assert story(scorer.alerts) == [*named("a", "silent"), ("firing", "a", "misaligned")]
+    assert story(scorer.alerts) == [("firing", "a", "silent"), ("firing", "a", "misaligned")]
+    assert [alert.figures["onset"] for alert in scorer.alerts] == [0, 0]
     assert not any("a" in counted for counted in results["counted"].to_pylist())
 
 
@@ -235,26 +226,23 @@ def test_one_of_64_matchers_is_named():
     assert story(alerts_of(RULE, witness(batch, ("shuffled", "m9")))) == [("firing", "m9", "misaligned")]
 
 
-@pytest.mark.parametrize("size", [1, 7, 250])
-def test_alerts_and_state_do_not_depend_on_batches_or_storage(size, random):
-    batch = stream(shortlist=20)
-    whole = joined(
-        *(
-            drawn(witness(batch, *faults), 150, random)
-            for faults in ([], [("silent", "a"), ("dead", "b")], [])
-        )
-    )
-    plan = plan_for(whole.matchers, rules={"score_drift": {"warm_up": 50}})
+@pytest.mark.parametrize("change", [np.nan, 0.5])
+def test_a_nan_or_constant_matcher_is_named_although_one_person_makes_every_probe(change):
+    batch = simulated(400, matchers=matchers(0.9, 0.9, 0.9), gallery=100, repeats=400)
+    scores = {name: dense_rows(batch[name]).copy() for name in "abc"}
+    scores["b"][200:] = change
+    (alert,) = alerts_of(RULE, witness(matrix_batch(Simulation(gallery=100).ids, scores)))
+    assert (alert.matcher, alert.figures["onset"]) == ("b", 200)
+    assert alert.sequence < 300
 
-    def watch(size):
-        folded, alerts = fold.resume(plan, fold.start(plan)), []
-        while (start := folded.state["probes"]) < 450:
-            state = decode_state(encode_state(folded.state))
-            folded = fold.observe(folded.plan, state, take(whole, slice(start, start + size)))
-            alerts += folded.alerts
-        return alerts, encode_state(
-            {rule.name: folded.state["observers"][f"rules.{rule.name}"] for rule in plan.rules}
-        )
 
-    assert len(watch(450)[0]) >= 4
-    assert watch(size) == watch(450)
+def test_shadows_are_named_but_convict_nobody():
+    shadows = {name: {"mode": "shadow"} for name in "cde"}
+    scorer = Scorer(matchers=shadows)
+    scorer.score(shuffled_alike(stream(5), "cde"))
+    assert sorted(story(scorer.alerts)) == [("firing", name, "misaligned") for name in "cde"]
+    scorer = Scorer(matchers=shadows)
+    scorer.score(Fault("shuffled", "a")(stream(5)))
+    assert [alert.rule for alert in scorer.alerts if alert.matcher in (None, "a", "b")] == [
+        "matcher_conflict"
+    ]

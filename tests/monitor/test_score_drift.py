@@ -65,7 +65,7 @@ def test_a_wild_probe_in_the_warm_up_does_not_blind_it():
     scorer = Scorer()
     scorer.score(changed(0, lambda scores: scores * np.where(np.arange(300) == 5, 1e9, 1)[:, None]))
     scorer.score(changed(1, lambda scores: scores + DEVIATION))
-    assert story(scorer.alerts) == [("firing", "voice", None)]
+    assert story(scorer.alerts) == [("firing", "voice", "rise")]
 
 
 def test_the_warm_up_is_visible_and_accepting_starts_it_again():

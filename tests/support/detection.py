@@ -9,6 +9,7 @@ from streamfuse import make_batch
 from streamfuse.analysis.faults import Fault
 from streamfuse.analysis.simulate import SCALES, SimulatedMatcher, Simulation, shortlisted
 from streamfuse.batch.schema import matcher_names
+from streamfuse.monitor.axes import start_state
 from streamfuse.plugin import Evidence
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.plan import make_plan
@@ -24,12 +25,12 @@ def plan_for(names, **settings):
     return make_plan(make_settings(settings), names, REGISTRY)
 
 
-def witness(batch, *faults):
+def witness(batch, *faults, plan=None):
     """The evidence of a batch, after each (fault, matcher) has been injected."""
     for seed, (kind, matcher) in enumerate(faults):
         batch = Fault(kind, matcher, seed=seed)(batch)
     names = matcher_names(batch.schema)
-    return score(batch, plan_for(names, top=1)).evidence
+    return score(batch, plan or plan_for(names, top=1)).evidence
 
 
 def take(evidence, rows):
@@ -47,8 +48,12 @@ def drawn(evidence, size, random, start=0):
     return replace(sample, sequence=sample.sequence + start)
 
 
+def state_for(rule, evidence):
+    return start_state(rule, evidence.matchers, len(evidence.segments))
+
+
 def alerts_of(rule, evidence, state=None):
-    return list(rule.observe(evidence, rule.start(evidence.matchers) if state is None else state))
+    return list(rule.observe(evidence, state or state_for(rule, evidence)))
 
 
 def story(alerts):

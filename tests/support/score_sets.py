@@ -51,6 +51,15 @@ class ScoreSet:
             lambda name, rows: np.where(self.is_mate(name), np.fmin.reduce(rows, axis=1)[:, None], rows)
         )
 
+    def sunk(self, random):
+        """Each mate gets the score of a random non-mate. In a shortlist it drops to the end."""
+        if self.ids:
+            return self.strangers()
+        others = random.integers(next(iter(self.scores.values())).shape[1], size=(len(self.mates), 1))
+        return self.strangers().changed(
+            lambda name, rows: np.where(self.is_mate(name), np.take_along_axis(rows, others, 1), rows)
+        )
+
     def heavy_tailed(self, random):
         """Student's t with three degrees of freedom, with each matcher's own mean and deviation."""
         return self.changed(

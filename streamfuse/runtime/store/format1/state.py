@@ -4,6 +4,7 @@ import numpy as np
 
 from streamfuse.monitor import fold
 from streamfuse.plugin import State
+from streamfuse.runtime.store.format1.rules import fill_rules
 from streamfuse.scoring.plan import Plan
 
 
@@ -34,13 +35,7 @@ def migrated_state(old: State, plan: Plan, version: int) -> State:
     _fill_distributions(own["statistics.distributions"], statistics)
     own["statistics.agreement"] |= old["agreement"]
     alerts = [{**alert, "segment": None, "key": _key(alert)} for alert in old["open"]]
-    for name, kept in old["rules"].items():
-        if name == "system_error":
-            kept = own["rules.system_error"] | {
-                "labels": kept["labels"],
-                "labels_firing": kept["firing"] == "labels",
-            }
-        own[f"rules.{name}"] = kept
+    fill_rules(own, old, plan)
     return {**state, "probes": old["probes"], "plan": version, "open": alerts}
 
 
