@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamfuse.analysis.drill_api import drill
+    from streamfuse.analysis.drill.api import drill
     from streamfuse.analysis.evaluation.api import evaluate
     from streamfuse.analysis.theory.api import predict
     from streamfuse.analysis.training.api import fit
@@ -57,7 +57,7 @@ _HOMES = {
     "SettingsError": "errors",
     "StorageError": "errors",
     "StreamfuseError": "errors",
-    "drill": "analysis.drill_api",
+    "drill": "analysis.drill.api",
     "evaluate": "analysis.evaluation.api",
     "faiss_shortlists": "connectors.files.faiss",
     "fit": "analysis.training.api",

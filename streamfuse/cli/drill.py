@@ -5,41 +5,53 @@ from typing import Annotated
 
 from typer import Option
 
-from streamfuse.cli.analysis_options import ReportOption
+from streamfuse.cli.analysis_options import ReportOption, arguments_of
 from streamfuse.cli.display import console
 from streamfuse.cli.inputs import InputOptions
-from streamfuse.cli.options import Json, ScoringOptions
+from streamfuse.cli.options import Json, StreamOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class DrillOptions(ScoringOptions):
-    # Not options here: a drill judges the winner alone, both with and without quarantine.
+class DrillOptions(StreamOptions):
+    # Not options here: a drill judges the winner alone, with and without quarantine, and withholds labels.
     top: None = field(default=None, init=False)
     no_quarantine: bool = field(default=False, init=False)
+    fpir: None = field(default=None, init=False)
 
 
 def drill(
     inputs: InputOptions,
     scoring: DrillOptions,
-    limit: Annotated[int, Option(metavar="PROBES", min=30, help="Use at most this many probes.")] = 1000,
+    limit: Annotated[
+        int | None,
+        Option(metavar="PROBES", help="Use at most this many probes. Default: 1,000, or 300 of a segment."),
+    ] = None,
+    segment: Annotated[
+        str | None, Option(metavar="VALUE", help="Break only the probes with this value of --by.")
+    ] = None,
+    decay: Annotated[bool, Option("--decay", help="Make each matcher slowly worse instead.")] = False,
+    slide: Annotated[
+        int | None, Option(metavar="PROBES", help="How long the decay takes. Default: 20,000.")
+    ] = None,
     report: ReportOption = None,
     json: Json = False,
 ) -> None:
     """Break each matcher in each way, on your own scores, to see how soon it is named and what that saves."""
     from rich.progress import track
 
-    from streamfuse.analysis.drill import Drill
-    from streamfuse.analysis.faults import FAULTS
-    from streamfuse.analysis.report.drill import DrillReport
+    from streamfuse.analysis.drill import api
     from streamfuse.cli.present import present
 
-    configuration = scoring.configuration()
-    source = inputs.open(scoring.registry, configuration.settings, searches=True)
-    exercise = Drill(
-        source.batches(), configuration.for_input(source.matchers, source.schema), limit, source.mates
+    bar = console(stderr=True)
+    found = api.drill(
+        inputs.open(scoring.registry, scoring.configuration().settings, searches=True),
+        limit=limit,
+        segment=segment,
+        decay=decay,
+        slide=slide,
+        progress=lambda trials, total: track(
+            trials, "Drilling", total, console=bar, transient=True, disable=not bar.is_terminal
+        ),
+        **arguments_of(scoring),
     )
-    bar, total = console(stderr=True), len(source.matchers) * len(FAULTS)
-    trials = track(
-        exercise.trials(), "Drilling", total, console=bar, transient=True, disable=not bar.is_terminal
-    )
-    present(DrillReport(exercise, list(trials)), inputs.inputs, report, json)
+    present(found, inputs.inputs, report, json)

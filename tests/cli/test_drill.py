@@ -1,6 +1,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamfuse import drill, read
 from streamfuse.analysis.faults import Fault
 from tests.support.cli import cli
 from tests.support.detection import matchers, simulated
@@ -49,3 +50,21 @@ def test_a_fault_that_is_already_there_is_reported_and_is_no_false_alarm(tmp_pat
 def test_too_few_probes_are_refused(tmp_path):
     outcome = cli("drill", saved(tmp_path, probes=5))
     assert (outcome.status, outcome.err) == (2, "Error: A drill needs at least 30 probes. The input has 5.\n")
+
+
+def test_the_command_gives_the_figures_of_the_function(tmp_path):
+    path = saved(tmp_path, 400, change=lambda batch: batch.append_column("site", [*"ns" * 200]))
+    flags = (
+        "--by",
+        "site",
+        "--segment",
+        "n",
+        "--decay",
+        "--slide",
+        2000,
+        "--report",
+        tmp_path / "drill.html",
+    )
+    figures = cli("drill", path, *flags, "--json").json()
+    assert figures == drill(read(path), by="site", segment="n", decay=True, slide=2000).figures
+    assert "over 2,000 probes of site n" in (tmp_path / "drill.html").read_text()
