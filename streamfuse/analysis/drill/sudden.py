@@ -1,6 +1,6 @@
 """The drill of faults that begin and end at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class Drill(BaseDrill):
         self.control = Replay(self.configuration, sample.batches, self.warm_up)
         self.decides = any(match is not None for match in self.control.matches)
         # The right answers to each probe that is judged. Only a threshold can turn a stranger away.
-        self._right: dict[int, set[str] | set[str | None]] = {
+        self._right: dict[int, Set[str | None]] = {
             row: sample.mates[row] or {None}
             for row in np.flatnonzero(sample.targets).tolist()
             if sample.mates[row] or (self.decides and sample.strangers[row])

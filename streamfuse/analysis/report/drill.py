@@ -75,10 +75,9 @@ class DrillReport(Report):
         yield f"Alerts on the input as it is: {len(fired)}."
         for alert in fired:
             yield f"{alert['rule']} at probe {alert['sequence']:,}: {alert['message']}"
-        if (distinct := drill.sample.distinct) < drill.probes:
+        distinct = drill.sample.distinct
+        if distinct < drill.probes:
             yield f"The input's {distinct:,} probes{self._of_segment} were repeated to make {drill.probes:,}."
-        if distinct <= LONG_MEMORY:
-            yield "The rules discount people who return so soon. With more probes, they may notice more."
 
 
 class FaultReport(DrillReport):
@@ -95,10 +94,12 @@ class FaultReport(DrillReport):
         yield Section(f"Each fault lasts {self.figures['probes']:,} probes{self._of_segment}", [table])
         if page:
             yield from self._segment_sections()
-            plots = []
+            plots, most = [], max(own or 1 for trial in self._trials for own in trial["errors"].values())
             for name in dict.fromkeys(trial["matcher"] for trial in self._trials):
                 groups = {own["fault"]: own["errors"] for own in self._trials if own["matcher"] == name}
-                plots.append(Figure(f"When {name} breaks", partial(_draw, groups, ERRORS, self._errors)))
+                plots.append(
+                    Figure(f"When {name} breaks", partial(_draw, groups, ERRORS, self._errors, most))
+                )
             yield Section("Errors during each fault", plots)
 
     def _findings(self, drill: Drill) -> Iterator[str]:
@@ -145,12 +146,14 @@ class DecayReport(DrillReport):
         if page:
             yield from self._segment_sections()
             groups = {trial["matcher"]: trial["rank1"] for trial in self._trials}
-            plot = Figure("How far each matcher had fallen", partial(_draw, groups, RANK1, "rank-1"))
+            plot = Figure("How far each matcher had fallen", partial(_draw, groups, RANK1, "rank-1", 1.0))
             yield Section("Rank-1 at the first alert", [plot])
 
     def _findings(self, drill: DecayDrill) -> Iterator[str]:
         noticed = sum(bool(trial["alert"]) for trial in self._trials)
         yield f"{noticed} of {len(self._trials)} decays were noticed. The rules saw no labels."
+        if drill.sample.distinct <= LONG_MEMORY:
+            yield "The rule discounts people who return as soon as these do. Give it more probes."
         if not drill.labelled:
             yield "No probe has a label, so rank-1 is how often a matcher leads with the fusion's answer."
 
@@ -166,17 +169,24 @@ def _row(trial: Trial) -> list[str]:
 
 
 def _draw(
-    groups: Mapping[str, Mapping[str, Any]], series: Mapping[str, str], unit: str, axes: "Axes"
+    groups: Mapping[str, Mapping[str, Any]], series: Mapping[str, str], unit: str, top: float, axes: "Axes"
 ) -> None:
     """An undefined figure has no bar, and a zero has its number, so that the two look different."""
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    counts = isinstance(top, int)
+
+    def shown(value: float, _: object = None) -> str:
+        return number(round(value)) if counts else percent(value, 0)
+
     width = 0.8 / len(series)
     for offset, (key, label) in enumerate(series.items()):
         if heights := {n: own[key] for n, own in enumerate(groups.values()) if own[key] is not None}:
             places = [n + width * (offset - (len(series) - 1) / 2) for n in heights]
             bars = axes.bar(places, list(heights.values()), width, color=f"C{offset}")
             bars[0].set_label(label)
-            shown = [number(own) if isinstance(own, int) else percent(own, 0) for own in heights.values()]
-            axes.bar_label(bars, shown, fontsize=7)
+            axes.bar_label(bars, list(map(shown, heights.values())), fontsize=7)
     axes.set_xticks(range(len(groups)), list(groups))
-    axes.set_ylabel(unit)
+    axes.set(ylabel=unit, ylim=(0, 1.05 * top))
+    axes.yaxis.set(major_locator=MaxNLocator(6, integer=counts), major_formatter=FuncFormatter(shown))
     axes.grid(visible=False, axis="x")
