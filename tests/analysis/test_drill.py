@@ -139,3 +139,20 @@ def test_an_undefined_figure_has_no_bar():
 def test_what_cannot_be_drilled_is_refused(arguments, error, message):
     with pytest.raises(error, match=message):
         drill(with_sites(scores(40)), **arguments)
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([[1, 5, 2], None, [7, 3, 4], [1, 2, 9]], pa.list_(pa.int16(), 3)),
+        pa.array(
+            [[{"score": n, "id": n} for n in own] if own else None for own in ([1, 5], [], [7], [2, 9])]
+        ),
+    ],
+)
+def test_integer_scores_and_null_cells_outside_the_fault_keep_their_meaning(kind, column):
+    batch = pa.record_batch({"probe_id": [*"pqrs"], "a": column})
+    broken = Fault(kind, "a")(batch, np.array([False, False, True, True]))
+    before, after = (Scorer(fusion="sum").score(own[:2]) for own in (batch, broken))
+    assert before.equals(after)
