@@ -31,7 +31,7 @@ def test_non_mates_are_as_correlated_as_asked():
 @pytest.mark.parametrize("shortlist", [None, 10])
 @pytest.mark.parametrize("kind", FAULTS)
 def test_a_fault_ruins_its_matcher_and_touches_nothing_else(kind, shortlist):
-    batch, scorer = Simulation(shortlist=shortlist).batch(0, 100), Scorer()
+    batch, scorer = Simulation(shortlist=shortlist).batch(0, 100), Scorer(similarity="iris")
     broken = Fault(kind, "iris")(batch)
     assert broken.schema.equals(batch.schema, check_metadata=True)
     assert broken.drop_columns(["iris"]).equals(batch.drop_columns(["iris"]))
