@@ -11,6 +11,8 @@ from streamfuse.batch.ids import id_array
 from streamfuse.batch.plain import has_plain_form, plain_column
 from streamfuse.errors import InputError
 
+_PROBE_TYPES = {field.name: field.type for field in contract.PROBE_FIELDS}
+
 # Streams repeat their schema, and checking it costs more than scoring a probe.
 _passed: deque[tuple[pa.Schema, tuple[str, ...]]] = deque(maxlen=4)
 
@@ -74,10 +76,8 @@ def probe_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     """probe_id, truth, enrolled and time in their standard types; all null where the batch has none."""
     present = set(batch.schema.names)
     columns = {
-        field.name: _as(batch[field.name], field.type)
-        if field.name in present
-        else pa.nulls(len(batch), field.type)
-        for field in contract.PROBE_FIELDS
+        name: _as(batch[name], kind) if name in present else pa.nulls(len(batch), kind)
+        for name, kind in _PROBE_TYPES.items()
     }
     # Spreadsheets and data frames spell "unknown" as empty text.
     truth = columns["truth"]

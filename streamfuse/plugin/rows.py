@@ -30,9 +30,10 @@ class Rows:
         context: Mapping[str, AnyArray] | None = None,
     ) -> None:
         self.context = Context((name, frozen(own.reshape(-1, 1))) for name, own in (context or {}).items())
-        self.count, self.mean, self.std, self.min, self.max = (
-            frozen(column.reshape(-1, 1)) for column in (count, mean, std, low, high)
-        )
+        columns = [column.reshape(-1, 1) for column in (count, mean, std, low, high)]
+        for column in columns:  # each is a new view already
+            column.setflags(write=False)
+        self.count, self.mean, self.std, self.min, self.max = columns
         self._top = top
         self._ids = ids
 

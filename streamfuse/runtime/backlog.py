@@ -5,6 +5,7 @@ if three things are certain: no check refuses it, no plugin fails on it, and the
 Any other probe goes through the partition at once.
 """
 
+import logging
 import time
 from typing import Literal
 
@@ -25,6 +26,8 @@ from streamfuse.scoring.context import LONGEST_SEGMENT
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.single.ranker import ProbeRanker
 from streamfuse.scoring.single.reader import ProbeReader, is_readable
+
+log = logging.getLogger(__name__)
 
 # These bound the pause of the call that hands the probes over, and how late an alert can be.
 MOST_PROBES, MOST_BYTES, MOST_SECONDS = 256, 16 * 2**20, 1.0
@@ -64,8 +67,19 @@ class Backlog:
     def flush(self) -> None:
         """If it is interrupted, the probes wait on, unless they were committed."""
         if self._probes and self._partition.store.snapshot is self._snapshot:
-            list(self._partition.process([self.template.batch_of(self._probes)]))
+            self._hand_over(self._probes)
         self._probes = []
+
+    def _hand_over(self, probes: list[Probe]) -> None:
+        """Should a built-in method fail on a probe after all, that must not block every later call."""
+        try:
+            list(self._partition.process([self.template.batch_of(probes)]))
+        except StreamfuseError:
+            if len(probes) == 1:
+                log.exception("Probe %.80r was answered, but the monitor had to skip it.", probes[0].probe_id)
+            else:
+                for probe in probes:
+                    self._hand_over([probe])
 
     def _begin(self) -> None:
         self._snapshot = _, plan, state = self._partition.store.snapshot

@@ -24,7 +24,7 @@ def row_evidence(plan: Plan, block: Block, ranking: Ranking) -> dict[str, AnyArr
     """The fields of `Evidence` that need no label, and `top_refs` for naming each matcher's leader."""
     columns, scans = block.columns, block.scans
     count, mean, std, low, low_refs = (
-        np.stack([getattr(found, part) for found in scans], axis=1)
+        np.array([getattr(found, part) for found in scans]).T
         for part in ("valid", "mean", "std", "low", "low_refs")
     )
     top_refs = np.stack([found.top_refs[:, :EVIDENCE_DEPTH] for found in scans], axis=1)

@@ -85,13 +85,14 @@ def make_results(
     evidence: Evidence,
 ) -> pa.RecordBatch:
     found, counted = ranking.refs >= 0, evidence.counted
+    places = _offsets(found)
     columns = {
         "sequence": pa.array(evidence.sequence),
-        "candidates": _lists(found, pool.ids.take(ranking.refs[found])),
-        "scores": _lists(found, pa.array(ranking.scores[found])),
+        "candidates": pa.ListArray.from_arrays(places, pool.ids.take(ranking.refs[found])),
+        "scores": pa.ListArray.from_arrays(places, pa.array(ranking.scores[found])),
         "match": _matches(evidence),
         "probability": _nullable(calls.probabilities(plan.fuser, evidence)),
-        "counted": _lists(counted, pa.array(plan.names).take(np.nonzero(counted)[1])),
+        "counted": pa.ListArray.from_arrays(_offsets(counted), _names(plan.names).take(counted.nonzero()[1])),
         "partial": pa.array(((evidence.status == Status.LATE) & ~evidence.shadow).any(axis=1)),
         "plan": pa.array(np.full(len(batch), plan.version)),
         "matchers": _by_matcher(plan, pool, ranking, leaders, evidence),
@@ -158,10 +159,15 @@ def _nullable(by_probe: Floats) -> pa.Array:
     return pa.array(by_probe.T.ravel(), from_pandas=True)
 
 
-def _lists(present: Bools, values: pa.Array) -> pa.Array:
+def _offsets(present: Bools) -> pa.Array:
     offsets = np.zeros(len(present) + 1, np.int32)
-    np.cumsum(present.sum(axis=1), out=offsets[1:])
-    return pa.ListArray.from_arrays(offsets, values)
+    offsets[1:] = present.sum(axis=1).cumsum()
+    return pa.array(offsets)
+
+
+@lru_cache
+def _names(matchers: tuple[str, ...]) -> pa.Array:
+    return pa.array(matchers, pa.string())
 
 
 def _detached(column: pa.Array) -> pa.Array:

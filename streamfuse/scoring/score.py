@@ -45,7 +45,8 @@ def score(work: Work, plan: Plan) -> Scored:
     out = quarantined | shadow
     probes = probe_columns(batch)
     truth = id_keys(probes["truth"])
-    unenrolled = ~np.asarray(probes["enrolled"].fill_null(True))
+    enrolled = probes["enrolled"]
+    unenrolled = ~np.asarray(enrolled.fill_null(True)) if enrolled.false_count else np.zeros(len(batch), bool)
     labelled = (truth != 0) | unenrolled
     has_labels = bool(labelled.any())
     if has_labels:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from streamfuse import InputError, PluginError, Scorer, fit, make_batch
+from streamfuse.monitor.agreement import Agreement
 from streamfuse.plugin import AlertRule
 from streamfuse.runtime import backlog
 from streamfuse.scoring.answer import Answer
@@ -60,7 +61,7 @@ def spoil(query, rng):
     scores = query["scores"]
     name = rng.choice(list(scores))
     own, how = scores[name], rng.integers(9)
-    value = float(rng.choice([-1, 9999, -999, -3, np.inf, np.nan]))
+    value = float(rng.choice([-1, 9999, -999, -3, np.inf, np.nan, 8e37, -8e37, 1e-320]))
     if how == 0:
         del scores[name]
     elif how == 1:
@@ -255,6 +256,19 @@ def test_an_alert_is_logged_with_the_first_call_after_a_pause(monkeypatch, caplo
     for query in queries(LISTS, 60):
         scorer.score_one(**query)
     assert "system_error" in caplog.text
+
+
+def test_a_late_failure_of_the_monitor_costs_one_probe(monkeypatch, caplog):
+    def observe(self, evidence, state):
+        if (evidence.count == 2).any():
+            raise InputError("two")
+
+    scorer = Scorer()
+    for size in (3, 3, 2, 3):
+        scorer.score_one({"x": dict(zip("abc", range(size, 0, -1), strict=False))}, probe_id=size)
+    monkeypatch.setattr(Agreement, "observe", observe)
+    assert scorer.summary()["probes"] == 3
+    assert "Probe '2' was answered" in caplog.text
 
 
 def test_threads_take_turns():
