@@ -1,6 +1,5 @@
 """`Scorer.score_one` against a plain dictionary RRF, and against a probe's cost in a large batch."""
 
-import sys
 import time
 from functools import partial
 from operator import itemgetter
@@ -27,8 +26,9 @@ def matrices():
     """Each matcher puts the mate first about four times in five."""
     rng = np.random.default_rng(0)
     scores = rng.standard_normal((len(MATCHERS), PROBES, GALLERY), np.float32)
-    scores[:, np.arange(PROBES), rng.integers(GALLERY, size=PROBES)] += 4.4
-    return dict(zip(MATCHERS, scores, strict=True))
+    mates = rng.integers(GALLERY, size=PROBES)
+    scores[:, np.arange(PROBES), mates] += 4.4
+    return dict(zip(MATCHERS, scores, strict=True)), [IDS[mate] for mate in mates]
 
 
 def shortlist(row):
@@ -46,43 +46,50 @@ def microseconds(*jobs):
     return times.min(axis=0) / PROBES * 1e6
 
 
-def one_by_one(scorer, probes, **arguments):
+def one_by_one(scorer, probes, labels, gallery=None):
     def job():
-        for scores in probes:
-            scorer.score_one(scores, **arguments)
+        for scores, truth in zip(probes, labels, strict=True):
+            scorer.score_one(scores, truth, gallery=gallery)
         scorer.summary()
 
     return job
 
 
-def rows(fusions):
-    dense = matrices()
+def slowest_call(scorer, probes, labels):
+    times = [time.process_time()]
+    for scores, truth in zip(probes, labels, strict=True):
+        scorer.score_one(scores, truth)
+        times.append(time.process_time())
+    return np.diff(times).max()
+
+
+def rows():
+    dense, mates = matrices()
     arrays = [{name: matrix[probe] for name, matrix in dense.items()} for probe in range(PROBES)]
     lists = [{name: shortlist(row) for name, row in probe.items()} for probe in arrays]
-    batch = make_batch(range(PROBES), dense, gallery=IDS)
-    for fusion in fusions:
-        ours, batched = Scorer(fusion=fusion), Scorer(fusion=fusion)
-        for scores in lists[:5] if fusion == "rrf" else ():
-            assert np.allclose(ours.score_one(scores).scores, [own for _, own in dictionary_rrf(scores)])
+    for scores in lists[:5]:
+        expected = [score for _, score in dictionary_rrf(scores)]
+        assert np.allclose(Scorer(fusion="rrf").score_one(scores).scores, expected), "RRF gives other scores"
+    for fusion, labelled in [("adaptive", False), ("adaptive", True), ("sum", False), ("rrf", False)]:
+        labels = mates if labelled else [None] * PROBES
+        batch = make_batch(range(PROBES), dense, gallery=IDS, truth=labels)
+        for_lists, for_rows, for_batches = (Scorer(fusion=fusion) for _ in range(3))
         of_lists, plain, of_rows, in_batch = microseconds(
-            one_by_one(ours, lists),
+            one_by_one(for_lists, lists, labels),
             lambda: list(map(dictionary_rrf, lists)),
-            one_by_one(Scorer(fusion=fusion), arrays, gallery=IDS),
-            partial(batched.score, batch),
+            one_by_one(for_rows, arrays, labels, IDS),
+            partial(for_batches.score, batch),
         )
         yield [
-            fusion,
-            f"{of_lists:,.0f}",
-            f"{plain:,.0f}",
-            f"{of_lists / plain:.1f}",
-            f"{of_rows:,.0f}",
-            f"{in_batch:,.0f}",
-            f"{of_rows / in_batch:.1f}",
+            f"`{fusion}`" + ", with labels" * labelled,
+            *(f"{of_lists:,.0f}", f"{plain:,.0f}", f"{of_lists / plain:.1f}x"),
+            f"{slowest_call(for_lists, lists, labels) * 1e3:.0f}",
+            *(f"{of_rows:,.0f}", f"{in_batch:,.0f}", f"{of_rows / in_batch:.1f}x"),
         ]
 
 
 if __name__ == "__main__":
-    headings = ["Three lists of 100, µs", "Dictionary RRF, µs", "Ratio (target 3)"]
-    headings += ["Three rows of 3,000, µs", "In a batch, µs", "Ratio (target 10)"]
+    headings = ["Three lists of 100, µs", "Dictionary RRF, µs", "Ratio (3x)", "Slowest call, ms"]
+    headings += ["Three rows of 3,000, µs", "In a batch, µs", "Ratio (10x)"]
     with one_core():
-        table(["Fusion", *headings], rows(sys.argv[1:] or ["adaptive", "sum", "rrf"]))
+        table(["Fusion", *headings], rows())
