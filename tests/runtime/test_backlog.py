@@ -169,13 +169,13 @@ def test_probabilities_and_matches_follow_late_labels(waited):
     assert any(answer.probability is not None and answer.match is not None for answer in waited)
 
 
-def test_segments_and_times_are_kept(waited):
+def test_a_quarantine_holds_in_its_segment_alone(waited):
     stream = list(queries(LISTS, 160, broken=range(40, 160, 2)))
     for number, query in enumerate(stream):
         site = "late" if number == 77 else "" if number == 91 else "ab"[number % 2]
         query |= {"context": {"site": site}, "time": datetime(2025, 1, 1) + timedelta(hours=number)}
     scorer, _ = compare(stream, by="site", fusion="sum")
-    assert set(scorer.summary()["segments"]) == {"a", "b", "late"}
+    assert [alert.segment for alert in scorer.alerts if alert.rule == "matcher_failure"] == ["a"]
     assert len(waited) > 130
 
 
