@@ -10,7 +10,7 @@ from streamfuse.monitor.observers import guarded, observers_of, started
 from streamfuse.monitor.one_matcher import OneMatcher
 from streamfuse.monitor.state import copy_state, encode_state
 from streamfuse.monitor.statistics import Statistic
-from streamfuse.plugin import Observer, State
+from streamfuse.plugin import AlertRule, Observer, State
 from streamfuse.plugin.method import describe
 from streamfuse.scoring.plan import MatcherPlan, Plan
 
@@ -124,8 +124,18 @@ class _Change:
     def spoils(self, earlier: Observer | None, observer: Observer) -> bool:
         if earlier is None or _options(earlier) != _options(observer):
             return True
+        if isinstance(observer, AlertRule) and self.loses_party(observer):
+            return True
         follows_matchers = observer.axes or isinstance(observer, OneMatcher)
         return not follows_matchers and self.continuing != list(self.new.names)
+
+    def loses_party(self, rule: AlertRule) -> bool:
+        """Whether a conflict is open that nothing could end, since one of its sides has gone."""
+        return "matcher_conflict" in rule.also_raises and any(
+            alert["rule"] == "matcher_conflict"
+            and set(alert["figures"].get("matchers", ())) - set(self.continuing)
+            for alert in self.state["open"]
+        )
 
     def forgets_fused(self, key: str, observer: Observer) -> bool:
         """Whether it had anything that rested on the old fused scores."""

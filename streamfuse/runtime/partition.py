@@ -54,6 +54,7 @@ class Partition:
         self._queue = Batcher()
         self._in_flight: deque[_InFlight] = deque()
         self._in_transaction = False
+        self._due: float
         self._begin()
 
     @classmethod
@@ -258,7 +259,7 @@ class Partition:
         self._open = Checkpoint(self.store.snapshot)
         self._scored: list[tuple[Job, pa.RecordBatch]] = []
         self._held = 0
-        self._due: float = float("inf")
+        self._due = float("inf")
 
 
 class _Failed(NamedTuple):

@@ -391,3 +391,17 @@ def test_a_retired_matcher_takes_the_late_labels_of_its_own_probes():
 def test_only_null_removes_a_model(model):
     with pytest.raises(SettingsError):
         running().configure(model=model)
+
+
+def test_retiring_one_side_ends_a_conflict():
+    scorer, two = Scorer(fusion="sum"), ["probe_id", "face", "iris"]
+    scorer.score(STREAM.batch(0, 400).select(two))
+    scorer.score(Fault("shuffled", "iris")(STREAM.batch(400, 300)).select(two))
+
+    answer = scorer.configure(matchers={"iris": None})
+    scorer.score(STREAM.batch(700, 100).select(two))
+
+    assert [(alert["rule"], alert["state"]) for alert in answer["alerts"]] == [
+        ("matcher_conflict", "resolved")
+    ]
+    assert scorer.summary()["open_alerts"] == []
