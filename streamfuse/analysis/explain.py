@@ -24,7 +24,7 @@ def describe_answer(row: Result) -> list[str]:
     if len(candidates) == 1:
         lines = [f"{lead}."]
     elif scores[1] == scores[0]:
-        lines = [f"{lead}, tied with {candidates[1]}: the earlier id comes first."]
+        lines = [f"{lead}, tied with {candidates[1]}: the matchers' own order decides, then the id."]
     else:
         lines = [f"{lead}, ahead of {candidates[1]} with {scores[1]:.4g}."]
     if len(counted) < len(row["matchers"]):
@@ -35,6 +35,8 @@ def describe_answer(row: Result) -> list[str]:
             if row["match"]
             else "That is below the decision threshold: no match."
         )
+    if row.get("probability") is not None:
+        lines.append(f"Of answers like this one, about {row['probability']:.1%} are right.")
     return lines + _label(row)
 
 

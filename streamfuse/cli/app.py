@@ -20,6 +20,7 @@ COMMANDS = (
     "configure",
     "drill",
     "fit",
+    "export",
     "evaluate",
     "predict",
     "plugins",

@@ -10,6 +10,7 @@ from typer import Argument
 from streamfuse.cli.display import console, printable, show_alert, show_json, show_table
 from streamfuse.cli.options import Json
 from streamfuse.errors import InputError
+from streamfuse.formatting import number
 
 if TYPE_CHECKING:
     from streamfuse.plugin import Alert
@@ -63,11 +64,15 @@ def _show(row: dict[str, Any], audit: dict[str, Any], alerts: list["Alert"]) -> 
             name,
             "+".join(step["name"] for step in own["normalizer"]),
             f"{own['weight']:g}",
+            number(row["matchers"].get(name, {}).get("contribution")),
             describe_matcher(row, name),
         ]
         for name, own in settings["matchers"].items()
     ]
-    show_table(["matcher", "normalizer", "weight", "what it did"], rows, text=4)
+    table = [["matcher", "normalizer", "weight", "contribution", "what it did"], *rows]
+    if settings["fusion"]["name"] == "adaptive":  # it has its own normalizer and weights
+        table = [[name, *rest] for name, _, _, *rest in table]
+    show_table(table[0], table[1:], text=len(table[0]))
     for alert in alerts:
         show_alert(alert)
     fuser, time = settings["fusion"]["name"], audit["time"]

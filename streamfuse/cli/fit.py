@@ -39,7 +39,7 @@ def fit(
     """Learn fitted methods and a decision threshold from labelled scores, for use with --model."""
     from streamfuse.analysis.training import api
 
-    _check_out(out)
+    check_model_path(out)
     settings = scoring.settings()
     if (fpir is not None) + no_threshold + (settings.threshold is not None) > 1:
         raise SettingsError("Give only one of --fpir, --no-threshold and a threshold of your own.")
@@ -55,7 +55,7 @@ def fit(
     display.console().print(printable(f"Wrote {out}. Give it to run or serve with --model."))
 
 
-def _check_out(out: Path) -> None:
+def check_model_path(out: Path) -> None:
     from streamfuse.scoring.model import read_model
 
     if not out.parent.is_dir():

@@ -79,7 +79,13 @@ class ScoringOptions(MatcherOptions):
     normalizer: Annotated[
         str | None, Option(metavar=METHOD, help="Default: surprisal. Join several with + to chain them.")
     ] = None
-    fusion: Annotated[str | None, Option(metavar=METHOD, help="Default: sum.")] = None
+    fusion: Annotated[
+        str | None,
+        Option(
+            metavar=METHOD,
+            help="Default: adaptive, or sum with a normalizer, weight or threshold.",
+        ),
+    ] = None
     weight: Annotated[
         list[str] | None, Option(metavar="MATCHER=W", help="A matcher's weight. Default: 1. Repeatable.")
     ] = None

@@ -11,7 +11,8 @@ from streamfuse.plugin import Evidence, Labels, State
 from streamfuse.plugin.evidence import is_mate
 from streamfuse.plugin.observer import Axes
 
-OF_STREAM, OF_MATCHER = ("probes", "unenrolled", "labelled", "right"), ("matcher_labelled", "matcher_right")
+OF_STREAM = ("probes", "unenrolled", "labelled", "right")
+OF_MATCHER = ("matcher_labelled", "matcher_right", "only_matcher_right", "only_fusion_right")
 
 
 class Accuracy(Statistic):
@@ -49,8 +50,10 @@ class Accuracy(Statistic):
         }
 
     def matcher_figures(self, state: State, segment: int, matcher: int, sign: float) -> dict[str, Any]:
-        labelled, right = (int(state[name][segment, matcher]) for name in OF_MATCHER)
-        return {"rank1": right / labelled if labelled else None}
+        labelled, right, won, lost = (int(state[name][segment, matcher]) for name in OF_MATCHER)
+        # McNemar's test: only probes that one got right and the other wrong tell the two apart.
+        better = won - lost > 2 * max(won + lost, 0) ** 0.5
+        return {"rank1": right / labelled if labelled else None, "better_alone": better if labelled else None}
 
 
 def add_up(totals: Ints, segment: Ints, counts: AnyArray, times: int = 1) -> None:
@@ -64,11 +67,14 @@ def add_up(totals: Ints, segment: Ints, counts: AnyArray, times: int = 1) -> Non
 def _count(
     state: State, probes: Evidence | Labels, truth: Keys, leaders: Keys, present: Bools, times: int
 ) -> None:
+    fused, alone = is_mate(probes.winner, truth), is_mate(leaders, truth[:, None])
     counts = {
         "labelled": truth != 0,
-        "right": is_mate(probes.winner, truth),
+        "right": fused,
         "matcher_labelled": (truth != 0)[:, None] & present,
-        "matcher_right": is_mate(leaders, truth[:, None]),
+        "matcher_right": alone,
+        "only_matcher_right": alone & ~fused[:, None],
+        "only_fusion_right": fused[:, None] & present & ~alone,
     }
     for name, flags in counts.items():
         add_up(state[name], probes.segment, flags, times)

@@ -34,6 +34,7 @@ from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.saved import Saved, read_saved, write_saved
 from streamfuse.runtime.store.memory import MemoryStore
 from streamfuse.scoring.answer import Answer
+from streamfuse.scoring.model import Model, frozen_model
 
 log = logging.getLogger("streamfuse.alerts")
 
@@ -233,6 +234,11 @@ class Scorer:
     def __repr__(self) -> str:
         snapshot = self._partition.store.snapshot if self._partition else None
         return f"<{type(self).__name__}: {outline(self._configuration, snapshot)}>"
+
+    def model(self) -> Model:
+        """The methods in force, with all that they have learned, as a model that learns no more."""
+        snapshot = self._running("export").store.snapshot
+        return frozen_model(snapshot.plan, snapshot.probes)
 
     def _running(self, verb: str) -> Partition:
         if self._partition is None:

@@ -81,13 +81,6 @@ class Comparisons:
         fuser = self.plan.fuser
         return calls.terms(fuser, self.full_ballot) if isinstance(fuser, AdditiveFuser) else None
 
-    @property
-    def normalized(self) -> Floats:
-        """Each score on the scale that the matchers share. NaN if the fuser keeps that to itself."""
-        if not self.plan.fuser.normalizes:
-            return self.full_ballot.scores
-        return np.full(self.raw.shape, np.nan) if self.terms is None else self.terms
-
     @cached_property
     def fused(self) -> Floats:
         """Probes x candidates; NaN where no matcher that counts lists the candidate."""

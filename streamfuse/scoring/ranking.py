@@ -30,6 +30,7 @@ class Ranking(NamedTuple):
     scores: Floats
     winner_raw: Floats  # probes x matchers
     winner_normalized: Floats
+    contributions: Floats  # to the winner's fused score; NaN unless the fuser is additive
     fallback: Bools
     other_refs: Refs  # probes x matchers: the winner with that matcher toggled
     other_scores: Floats
@@ -99,12 +100,15 @@ def _ranked(comparisons: Comparisons) -> tuple[Ranking, Bools]:
     starts = np.arange(0, refs.size, refs.shape[1])[:, None]
     winners = starts + best.cells[:, :1] + np.arange(len(plan.matchers)) * refs.size
     by_matcher = zip(plan.matchers, comparisons.rows, strict=True)
+    terms = np.full(counted.shape, np.nan) if comparisons.terms is None else comparisons.terms.take(winners)
+    normalized = terms if plan.fuser.normalizes else comparisons.full_ballot.scores.take(winners)
     ids, scores, fused = contenders(comparisons, best)
     ranking = Ranking(
         refs=refs.take(starts + best.cells[:, : plan.top]),
         scores=best.scores[:, : plan.top],
         winner_raw=np.where(best.cells[:, :1] == NO_REF, np.nan, comparisons.raw.take(winners)),
-        winner_normalized=np.where(counted, comparisons.normalized.take(winners), np.nan),
+        winner_normalized=np.where(counted, normalized, np.nan),
+        contributions=np.where(counted, terms * comparisons.candidates.weights, np.nan),
         fallback=np.stack([calls.fallbacks(own.normalizer, rows) for own, rows in by_matcher], axis=1),
         other_refs=refs.take(starts + others.cells),
         other_scores=others.scores,

@@ -15,7 +15,7 @@ from streamfuse.plugin.method import Method
 from streamfuse.plugin.spec import explain_invalid
 
 MAX_TOP = 10_000
-DEFAULT_FUSER, FIXED_FUSER = "sum", "sum"
+DEFAULT_FUSER, FIXED_FUSER = "adaptive", "sum"
 
 
 def _check_spec(spec: Any) -> Any:

@@ -15,10 +15,14 @@ import pyarrow.compute as pc
 from streamfuse.errors import StorageError
 from streamfuse.plugin import Alert
 from streamfuse.plugin.correction import Correction
-from streamfuse.runtime.checkpoint import Label, with_labels
+from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.checkpoint import Label, Snapshot, with_labels
+from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.store import parts, plans
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.inbox import Inbox
+from streamfuse.runtime.store.pages import from_pages
+from streamfuse.scoring.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,16 @@ class StoreReader:
             raise StorageError(f"Probe {sequence} is no longer kept in {self.directory}.")
         time = datetime.fromtimestamp(rows[0][0], UTC).isoformat()
         return {"time": time, **json.loads(rows[0][1]), **plans.plan_at(self._database, sequence)}
+
+    def plan_in_force(self, registry: Registry) -> tuple[Plan, int]:
+        """As of the last commit, and the number of probes by then."""
+        with self._database.transaction():
+            layer = self._database.note("settings")
+            rows = self._database.query("SELECT * FROM state ORDER BY field, page")
+        if not rows:
+            raise StorageError(f"{self.directory} was written by version 1.0, whose streams learn nothing.")
+        snapshot = Snapshot.of(Configuration(json.loads(layer), registry), from_pages(rows))
+        return snapshot.plan, snapshot.probes
 
     def changes(self) -> list[dict[str, Any]]:
         return plans.changes(self._database)
