@@ -7,6 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from streamfuse.batch import views
+from streamfuse.batch.build import dense_column
+from streamfuse.batch.gallery import gallery_text, parse_gallery
 from tests.support.bssr1 import MATCHERS, read_bssr1
 
 SETS = ("leaves", "characters", "abt-buy", "walmart-amazon")
@@ -71,3 +74,28 @@ def calibration_error(probabilities, right, bins=10):
     """The expected calibration error, over bins of equal width."""
     place = np.minimum((probabilities * bins).astype(int), bins - 1)
     return np.abs(np.bincount(place, probabilities - right, bins)).sum() / len(right)
+
+
+def without_matchers(batch, names):
+    """They fail on every probe."""
+    for name in names:
+        batch = with_column(batch, name, pa.nulls(len(batch), batch[name].type))
+    return batch
+
+
+def as_strangers(batch):
+    """The probes that are not enrolled, if many; or else the others, with their mates' scores taken out."""
+    if batch["truth"].null_count > len(batch) / 2:
+        return batch.filter(batch["truth"].is_null())
+    batch = batch.filter(batch["truth"].is_valid())
+    for name in matchers_of(batch):
+        scores = views.dense_rows(batch[name]).copy()
+        gallery = parse_gallery(gallery_text(batch.schema, name), scores.shape[1], name)
+        scores[np.arange(len(batch)), pc.index_in(batch["truth"], gallery)] = np.nan
+        batch = with_column(batch, name, dense_column(scores).cast(batch[name].type))
+    return only_labelled(batch, False)
+
+
+def match_rate(results):
+    """Among the probes that got a decision."""
+    return pc.mean(results["match"]).as_py()
