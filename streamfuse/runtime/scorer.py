@@ -235,6 +235,7 @@ class Scorer:
         snapshot = self._partition.store.snapshot if self._partition else None
         return f"<{type(self).__name__}: {outline(self._configuration, snapshot)}>"
 
+    @_in_turn
     def model(self) -> Model:
         """The methods in force, with all that they have learned, as a model that learns no more."""
         snapshot = self._running("export").store.snapshot

@@ -256,7 +256,8 @@ def draft_plan(settings: Settings, matchers: Sequence[str], registry: Registry) 
     if plan.by in (*matchers, *PROBE_FIELDS.names):
         raise SettingsError(f"by = {plan.by!r} must name a column of context, such as a site or a camera.")
     for matcher in plan.matchers:
-        _check_pairing(matcher, plan.fuser)
+        if not (matcher.shadow and fuser.normalizes):  # a shadow may be meant for fixed methods
+            _check_pairing(matcher, plan.fuser)
     if "fusion" in plan.learners and plan.threshold is not None:
         raise SettingsError(
             f"The fuser {fuser.name!r} learns, so its scores have no fixed scale for a threshold. Give an "

@@ -88,7 +88,8 @@ class Settings(_Table):
         if self.fusion is not None:
             return self.fusion
         # Each of these is, or shapes, a number on a fixed scale.
-        of_matchers = (own.normalizer or "weight" in own.model_fields_set for own in self.matchers.values())
+        active = (own for own in self.matchers.values() if own.mode == "active")
+        of_matchers = (own.normalizer or "weight" in own.model_fields_set for own in active)
         numbers = (self.threshold, self.cutoff)
         fixed = "normalizer" in self.model_fields_set or any(of_matchers) or numbers != (None, None)
         return FIXED_FUSER if fixed else DEFAULT_FUSER

@@ -20,6 +20,7 @@ from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import conformed
+from streamfuse.scoring.model import Model, frozen_model
 from streamfuse.scoring.plan import Plan
 from streamfuse.service.codecs.json import result_rows
 from streamfuse.service.limits import Limits, Quota
@@ -200,6 +201,10 @@ class Service:
 
     def settings(self) -> dict[str, Any]:
         return self.store.snapshot.configuration.shown()
+
+    def model(self) -> Model:
+        snapshot = self.store.snapshot
+        return frozen_model(snapshot.plan, snapshot.probes)
 
     def refuse(self, reason: BaseException | Refusal) -> Refusal:
         """Count a refusal, and put it in terms for the client."""

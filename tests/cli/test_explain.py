@@ -21,14 +21,14 @@ def test_a_quarantined_matcher_is_shown_with_the_alert_behind_it(tmp_path):
     assert sum(result["matchers"][name]["winner_normalized"] for name in result["counted"]) == pytest.approx(
         result["scores"][0]
     )
-    assert answer["audit"]["settings"]["fusion"]["name"] == "sum"
+    assert answer["audit"]["settings"]["fusion"]["name"] == "adaptive"
     assert cli("explain", out, "probe-10", "--json").json()["answers"][0]["open_alerts"] == []
 
 
 def test_each_way_of_not_backing_the_winner_has_its_words(tmp_path):
     lists = {"a": [{"ann": 2, "bo": 1}], "b": [{"cy": 3}], "c": [{}], "d": [None]}
     out = run(tmp_path, make_batch(["007"], lists, truth=["bo"]), "--threshold", 5)
-    shown = cli("explain", out, "007").out
+    shown = " ".join(cli("explain", out, "007").out.split())
     for words in (
         "tied with cy",
         "no match",

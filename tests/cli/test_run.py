@@ -110,7 +110,7 @@ def test_a_killed_run_resumes_to_the_same_output(stream, tmp_path, monkeypatch):
 def test_resuming_needs_the_same_input_and_settings(face, tmp_path):
     command = ["run", face, "--out", tmp_path / "out", "--resume"]
     assert cli(*command).status == cli(*command).status == 0
-    assert "threshold was null, not 2.0" in cli(*command, "--threshold", 2).err
+    assert "top was 10, not 2" in cli(*command, "--top", 2).err
     face.write_text(FACE + "p3,ann,1\n")
     assert "the files have changed" in cli(*command).err
     assert winners(tmp_path / "out") == ["ann", "bo"]
@@ -199,7 +199,8 @@ def test_bad_usage_gets_one_line_and_leaves_no_directory(face, tmp_path, options
 
 
 def test_fused_lists_are_written_as_a_trec_run(face, tmp_path):
-    assert cli("run", face, "--out", tmp_path / "out", "--top", 1, "--trec", tmp_path / "run.txt").status == 0
+    flags = ("--fusion", "sum", "--top", 1, "--trec", tmp_path / "run.txt")
+    assert cli("run", face, "--out", tmp_path / "out", *flags).status == 0
     assert (tmp_path / "run.txt").read_text() == "p1 Q0 ann 1 1.0 streamfuse\np2 Q0 bo 1 1.0 streamfuse\n"
     assert cli("run", face, "--out", tmp_path / "other", "--trec", face).status == 2
     assert face.read_text() == FACE

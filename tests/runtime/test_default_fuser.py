@@ -34,6 +34,11 @@ def test_no_other_does(settings):
     assert running().configure(**settings)["settings"]["fusion"] == "adaptive"
 
 
+def test_nor_does_a_shadow_with_a_weight_of_its_own():
+    change = running().configure(matchers={"z": {"mode": "shadow", "weight": 2, "normalizer": "zscore"}})
+    assert change["settings"]["fusion"] == "adaptive"
+
+
 def test_a_stream_keeps_the_fixed_methods_until_told_otherwise():
     scorer = running(threshold=3)
     assert scorer.configure(threshold=None)["settings"]["fusion"] == "sum"

@@ -27,8 +27,10 @@ def test_a_quarantine_holds_from_the_probe_after_its_alert(undisturbed):
     ]
     out = range(scorer.alerts[0].sequence + 1, scorer.alerts[1].sequence + 1)
     assert [row["sequence"] for row in results if "iris" not in row["counted"]] == list(out)
-    others = Scorer().score(batch.slice(out.start, len(out)).drop_columns(["iris"]))
-    assert [results[sequence]["scores"] for sequence in out] == others["scores"].to_pylist()
+    assert all(results[sequence]["matchers"]["iris"]["contribution"] is None for sequence in out)
+    assert [results[sequence]["scores"][0] for sequence in out] == pytest.approx(
+        [sum(own["contribution"] or 0 for own in results[sequence]["matchers"].values()) for sequence in out]
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))

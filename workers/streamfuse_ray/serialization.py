@@ -123,6 +123,7 @@ def _is_loose(module: ModuleType) -> bool:
     return (
         path.suffix == ".py"
         and not any(map(path.is_relative_to, libraries))
+        and "site-packages" not in path.parts  # also one that another environment lends
         and module.__name__.partition(".")[0] not in _required_packages()
     )
 

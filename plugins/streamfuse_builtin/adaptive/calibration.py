@@ -138,8 +138,16 @@ def _threshold(labelled: Fused, latest: Fused, counted: Bools, gallery: int, fpi
     if min(len(rows), len(now)) < least:
         return None
     # The gallery has changed since most labels. Searches without their winners need none, and show how.
-    change = exceeded(latest.without_winner, now) - exceeded(labelled.without_winner, rows)
+    change = exceeded(latest.without_winner, _clearly_won(latest, now, counted)) - exceeded(
+        labelled.without_winner, _clearly_won(labelled, rows, counted)
+    )
     return exceeded(labelled.without_mate, strangers(rows)) + change
+
+
+def _clearly_won(fused: Fused, rows: Array, counted: Bools) -> Array:
+    """Leaves out most strangers. Without its winner, a stranger's search has lost its best non-mate."""
+    best = np.nan_to_num(fused.best(rows, counted)[0], nan=-WIDEST_MARGIN)
+    return np.asarray(rows[best[:, 0] >= np.quantile(best[:, 1], 0.8)])
 
 
 def _log_odds(labelled: Fused, latest: Fused, counted: Bools, gallery: int) -> Floats | None:

@@ -19,8 +19,9 @@ LARGEST_BONUS = 0.5
 NEGLIGIBLE = 0.03
 # Figures fade over this many probes for each entry in the table, or the least, whichever is more.
 MEMORY_PER_ENTRY, LEAST_MEMORY = 10, 2000
+IDLE_PER_ENTRY, LEAST_IDLE = 1, 200
 
-BY_ENTRY = ("entries", "wins", "exposure", "attraction")
+BY_ENTRY = ("entries", "wins", "exposure", "idle", "attraction")
 AXES = {
     "attraction": (None, "matcher"),
     "overlap": ("matcher", "matcher"),
@@ -34,6 +35,7 @@ def start(matchers: int, entries: int) -> State:
         "entries": np.zeros(size, np.uint32),
         "wins": np.zeros(size, np.float32),
         "exposure": np.zeros(size, np.float32),  # the weight of the probes since it came; 0 until a step
+        "idle": np.zeros(size, np.float32),  # probes since it was last on a list, as of the last step
         "attraction": np.zeros((size, matchers), np.float32),
         "overlap": np.zeros((matchers, matchers)),  # of two top lists beyond chance, summed over probes
         "together": np.zeros((matchers, matchers)),  # probes in that sum
@@ -92,7 +94,9 @@ def learn(state: State, live: Bools) -> tuple[Array, Array]:
     for field in ("overlap", "together"):
         state[field] *= np.exp(-probes / LEAST_MEMORY)
     state["settled"], state["unsettled"][:] = float((state["settled"] + weight) * fading), 0
-    gone = known[collected.sum(axis=1) + state["wins"][known] < NEGLIGIBLE]
+    # An entry that has missed dozens of its usual turns on a list has probably left the gallery.
+    gone = known[state["idle"][known] > max(IDLE_PER_ENTRY * len(known), LEAST_IDLE)]
+    state["idle"][known] += probes
     for field in BY_ENTRY:
         state[field][gone] = 0
     return learned
@@ -143,6 +147,7 @@ def _collect(
     entries: Array,
     wins: Array,
     exposure: Array,
+    idle: Array,
     attraction: Array,
     overlap: Floats,
     together: Floats,
@@ -162,6 +167,7 @@ def _collect(
                 if held < least:
                     found, least = place, held
             entries[found], wins[found], exposure[found], attraction[found] = entry, 0, 0, 0
+        idle[found] = 0
         return found
 
     weights = np.zeros(len(ids))

@@ -136,6 +136,12 @@ class Client:
         """Those in force, in the shape of the TOML file."""
         return self._act("settings", "")
 
+    def model(self) -> dict[str, Any]:
+        """The methods in force, with all that they have learned, as a model that learns no more."""
+        from streamfuse.scoring.model import Model  # a client that only sends needs none of scoring
+
+        return Model(self._act("model", ""))
+
     def accept(self, matcher: str) -> None:
         """Take this matcher's present scores as its normal ones, after a deliberate change."""
         self._act("accept", matcher)

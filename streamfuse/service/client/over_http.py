@@ -45,6 +45,7 @@ class OverHttp:
             "corrections": lambda: self._request(f"/v1/corrections?after={int(body)}"),
             "dead_letters": lambda: self._request(f"/v1/dead-letters?after={int(body)}"),
             "settings": lambda: self._request("/v1/settings"),
+            "model": lambda: self._request("/v1/model"),
             "configure": lambda: self._request("/v1/settings", body, method="PATCH"),
         }
         return routes[action]().json()

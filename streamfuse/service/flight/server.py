@@ -32,6 +32,7 @@ ACTIONS = {
     "corrections": "Those of GET /v1/corrections. The body is empty, or the id of the last one seen.",
     "dead_letters": "Those of GET /v1/dead-letters. The body is empty, or the id of the last one seen.",
     "settings": "The settings of GET /v1/settings.",
+    "model": "The model of GET /v1/model.",
     "configure": "Change the settings. The body is that of PATCH /v1/settings.",
 }
 ADMIN_ACTIONS = ("accept", "configure")
@@ -158,6 +159,7 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             "corrections": lambda: {"corrections": service.corrections(_last_id(data), PAGE)},
             "dead_letters": lambda: {"dead_letters": service.store.inbox.dead_letters(_last_id(data), PAGE)},
             "settings": service.settings,
+            "model": service.model,
             "configure": lambda: service.configure(*read_change(data)).result(),
         }
         if name not in actions:

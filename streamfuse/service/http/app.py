@@ -160,6 +160,11 @@ def _api(service: Service, access: Access) -> APIRouter:
         """Every setting in force, in the shape of the TOML file."""
         return _json(service.settings())
 
+    @router.get("/model")
+    def model() -> Response:
+        """The methods in force, with all that they have learned, as a model file."""
+        return _json(service.model())
+
     @router.patch("/settings", dependencies=[Depends(admin)])
     async def change_settings(request: Request) -> Response:
         """A JSON merge patch, with an optional `reason` among its keys. It holds from the next probe on."""

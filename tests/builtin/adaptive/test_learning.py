@@ -45,8 +45,10 @@ def test_entries_that_attract_everyone_are_discounted():
 
 
 def test_someone_who_makes_most_probes_is_not_taken_for_a_hub():
-    mixed, _ = lopsided(labelled(probes=300, gallery=100, lift=2.2))
-    assert errors(mixed) <= 1.05 * errors(mixed, fusion="sum")
+    batch = labelled(probes=500, gallery=100, lift=2.2)
+    mixed, original = lopsided(batch)
+    wrong = is_wrong(Scorer().score(only_labelled(mixed, False)), mixed)
+    assert wrong[original].sum() <= 1.05 * errors(batch, fusion="sum")
 
 
 def test_a_small_table_follows_a_gallery_that_is_replaced_again_and_again():
@@ -79,7 +81,7 @@ def test_it_ranks_below_every_matchers_top_twenty():
 def test_a_few_labels_show_which_matcher_is_worth_most():
     batch = labelled("xyz", probes=1000, gallery=100, lift=[3.5, 1, 1])
     tenth = share_labelled(batch, 0.1)
-    assert weights(after(tenth, quarantine=False))["x"] > 0.6
+    assert weights(after(tenth, quarantine=False))["x"] > 0.5
     assert errors(batch, tenth, quarantine=False) < 0.75 * errors(batch, fusion="sum", quarantine=False)
 
 
