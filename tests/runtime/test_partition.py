@@ -21,7 +21,7 @@ def undisturbed():
 
 
 def test_a_quarantine_holds_from_the_probe_after_its_alert(undisturbed):
-    batch, results, scorer = undisturbed
+    _, results, scorer = undisturbed
     assert [(alert.rule, alert.state) for alert in scorer.alerts] == [
         (rule, state) for rule in ("matcher_failure", "system_error") for state in ("firing", "resolved")
     ]

@@ -29,7 +29,8 @@ STREAM = eventful(hubs=0.2, unenrolled=0.1)[:1000]
 @pytest.fixture(scope="module")
 def expected():
     results = Scorer(fpir=0.05).score(STREAM)
-    assert results["match"][-1].is_valid and results["probability"][-1].is_valid
+    assert results["match"][-1].is_valid
+    assert results["probability"][-1].is_valid
     return results
 
 
@@ -102,7 +103,8 @@ def test_an_exported_plan_gives_the_streams_answers_and_learns_no_more(tmp_path)
     frozen.score(batch)
     assert frozen.score(batch[499:500]).select(answer).equals(first)
     shown = cli("explain", tmp_path / "out", "probe-499").out
-    assert "contribution" in shown and "Of answers like this one" in shown
+    assert "contribution" in shown
+    assert "Of answers like this one" in shown
     assert sum(own["contribution"] for own in results[-1]["matchers"].values()) == pytest.approx(
         results[-1]["scores"][0]
     )
