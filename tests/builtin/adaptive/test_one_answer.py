@@ -78,7 +78,9 @@ def test_it_is_exact_on_awkward_rows_with_large_discounts(monkeypatch):
     for seed in range(40):
         batch, settings, *_ = awkward(seed, probes=6)
         matchers = {name: {"direction": own.get("direction")} for name, own in settings["matchers"].items()}
-        plan = Configuration.of({"top": settings["top"], "matchers": matchers, "missing": "none"}).plan
+        plan = Configuration.of(
+            {"top": settings["top"], "matchers": matchers, "missing": "none", "ids": "different"}
+        ).plan
         ids = np.unique(score(batch, plan).evidence.top_ids)[1:]
         discounts = {name: np.random.default_rng(seed).normal(size=len(ids)) for name in matchers}
         hubs = (ids >> np.uint64(32)).astype(np.uint32) | 1
