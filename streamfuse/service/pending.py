@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamfuse.errors import InputError, StorageError, StreamfuseError
 from streamfuse.runtime.join.buffer import Join, Joined
 from streamfuse.runtime.join.conflicts import check_pending, check_stored
-from streamfuse.runtime.join.submission import Digests, Source, Submission
+from streamfuse.runtime.join.submission import Digests, Submission, SubmittedRow
 from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import widened
 from streamfuse.scoring.results import passed_through
@@ -49,7 +49,7 @@ class PendingRequests:
         self.beside: PendingRequests | None = None
         self._store = store
         self._join = Join(limits.deadline, limits.shadow_wait)
-        self._sources: dict[str, list[Source]] = {}
+        self._sources: dict[str, list[SubmittedRow]] = {}
         self._requests: dict[Submission, Request] = {}
         self._late: dict[str, Digests] = {}  # of stored probes, and not yet stored themselves
         self._columns = store.schema  # of the results, once the pending probes are among them

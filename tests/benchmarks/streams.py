@@ -16,7 +16,7 @@ from tests.support.serving import serving
 
 SIMULATION = Simulation(gallery=1000)
 MATCHERS = [matcher.name for matcher in SIMULATION.matchers]
-WARM = 10
+WARM = 100
 
 
 def single(number):
@@ -64,10 +64,10 @@ def compare(folder, kind, bodies, probes):
 
 if __name__ == "__main__":
     cases = {
-        "JSON, 1 probe, lists of 20": (JSON, [single(number) for number in range(1000)], 1),
+        "JSON, 1 probe, lists of 20": (JSON, [single(number) for number in range(700)], 1),
         "Arrow, 50 probes, gallery 1,000": (
             ARROW,
-            [write_stream(SIMULATION.batch(50 * number, 50)) for number in range(200)],
+            [write_stream(SIMULATION.batch(50 * number, 50)) for number in range(300)],
             50,
         ),
     }

@@ -145,9 +145,9 @@ class Memory:
                 while True:
                     some = log[place : min(place + 7, memory.limits.get(partition, len(log)))]
                     if not some:
-                        time.sleep(0.01)
-                        if partition in memory.away or place < len(log):
+                        if partition in memory.away or place == memory.limits.get(partition):
                             raise ConnectionError("no answer")
+                        time.sleep(0.01)
                     place, memory.given = place + len(some), memory.given + len(some)
                     yield some
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from streamfuse.batch.merge import merge_batches
-from streamfuse.runtime.join.submission import Source, Submission, suppliers
+from streamfuse.runtime.join.submission import Submission, SubmittedRow, suppliers
 
 Supply = tuple[tuple[Submission, frozenset[str]], ...]
 
@@ -31,7 +31,7 @@ class Joined:
 @dataclass(slots=True)
 class _Probe:
     due: float
-    sources: list[Source] = field(default_factory=list)
+    sources: list[SubmittedRow] = field(default_factory=list)
     given: set[str] = field(default_factory=set)
 
 

@@ -13,16 +13,16 @@ from streamfuse.batch.merge import merge_batches
 from streamfuse.batch.schema import PADDING_IDS, SCORE_LIMIT, is_dense
 from streamfuse.errors import ConflictError
 from streamfuse.runtime.join.digests import agree
-from streamfuse.runtime.join.submission import Digests, Source, Submission, suppliers
+from streamfuse.runtime.join.submission import Digests, Submission, SubmittedRow, suppliers
 from streamfuse.runtime.store import StoreReader
 from streamfuse.scoring.results import passed_through
 
 
-def check_pending(submission: Submission, pending: Mapping[str, Sequence[Source]]) -> None:
+def check_pending(submission: Submission, pending: Mapping[str, Sequence[SubmittedRow]]) -> None:
     """`pending` has the rows that were accepted for each probe without an answer."""
     if len(set(submission.ids)) == len(submission.ids) and pending.keys().isdisjoint(submission.ids):
         return
-    earlier: dict[str, list[Source]] = {}
+    earlier: dict[str, list[SubmittedRow]] = {}
     pairs: dict[Submission, list[tuple[int, int]]] = defaultdict(list)
     for row, probe_id in enumerate(submission.ids):
         sources = earlier.get(probe_id) or pending.get(probe_id, ())

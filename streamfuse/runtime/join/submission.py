@@ -13,7 +13,7 @@ from streamfuse.batch.schema import is_dense
 from streamfuse.runtime.join.digests import digests, gallery_keys
 
 Digests: TypeAlias = dict[str, int]  # of one probe, by matcher
-Source: TypeAlias = tuple["Submission", int]  # and a row of it
+SubmittedRow: TypeAlias = tuple["Submission", int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def galleries(schema: pa.Schema, matchers: Iterable[str]) -> dict[str, Keys | No
     }
 
 
-def suppliers(sources: Iterable[Source]) -> Iterator[tuple[Submission, int, frozenset[str]]]:
+def suppliers(sources: Iterable[SubmittedRow]) -> Iterator[tuple[Submission, int, frozenset[str]]]:
     """Of the rows sent for one probe, each that is the first with some matchers, and those matchers."""
     seen: set[str] = set()
     for submission, row in sources:

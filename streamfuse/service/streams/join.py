@@ -110,8 +110,9 @@ class MessageJoin(PendingRequests):
             self._changed[waiting] = True
         return waiting
 
-    def forget(self, number: int, message: Received) -> None:
+    def give_up(self, number: int, message: Received, error: Exception) -> None:
         """For a stored message that could not be restored."""
+        self.refused.append((message, error))
         self._count = max(self._count, number)
         self._changed[_Waiting(Held(number, message), 0, set(), stored=True)] = False
 

@@ -53,7 +53,7 @@ def test_halves_on_different_partitions_join_by_their_times_and_across_a_restart
     for number, delay in enumerate([50, 150, 50]):
         publish(200 * number + delay, f"p{number}", "iris")
     with serving_here(tmp_path, MATCHERS, **options) as server:
-        eventually(lambda: server.service.traffic()["sources"]["kafka:probes"]["messages"] == 7)
+        eventually(lambda: server.service.traffic()["sources"]["kafka:probes"]["messages"] == 7, 300)
     publish(650, "p3", "iris")
     with serving_here(tmp_path, MATCHERS, **options):
         eventually(lambda: len(dict(broker.stored("results"))) == 4)

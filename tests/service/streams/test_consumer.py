@@ -71,6 +71,7 @@ def test_a_deadline_passes_in_silence_but_not_while_the_broker_is_away(tmp_path)
         catch_up(server, memory)
         eventually(lambda: figures(server)["error"] == "ConnectionError: no answer")
         assert 'streamfuse_source_up{source="memory"} 0' in server.http.get("/metrics").text
+        assert "The source memory cannot be read" in server.http.get("/dashboard/data").text
         time.sleep(0.3)
         memory.add(0.05, body(row("p1", "iris")))
         memory.away.clear()
@@ -189,6 +190,25 @@ def test_bad_messages_are_set_aside_counted_and_alerted_on(tmp_path, caplog):
     assert "subject-4711" not in caplog.text
 
 
+def test_retention_deletes_dead_letters_but_not_their_count(tmp_path):
+    memory = Memory()
+    memory.add(0, b"bad")
+    with reading(tmp_path, memory, store={"retention_seconds": 1e-6}) as server:
+        catch_up(server, memory)
+        server.service.store.flush()
+        assert (server.service.store.inbox.dead_letters(0, 10), figures(server)["dead_letters"]) == ([], 1)
+
+
+def test_a_held_message_that_new_limits_refuse_is_set_aside(tmp_path):
+    memory = Memory()
+    memory.add(0, body(row("p1", "face"), row("p2", "face")))
+    with reading(tmp_path, memory) as server:
+        catch_up(server, memory)
+    with reading(tmp_path, memory, pending_probes=1) as server:
+        eventually(lambda: figures(server)["dead_letters"] == 1)
+        assert list(server.service.store.inbox.held()) == []
+
+
 def test_a_probe_is_stored_once_when_a_client_sends_it_too(tmp_path):
     memory = Memory()
     memory.add(0, body(row("theirs", "face")))
@@ -266,10 +286,9 @@ def outcome(server):
     return results(server), *logs, [summary[key] for key in ("probes", "labelled", "rank1")], figures(server)
 
 
-@pytest.mark.parametrize("seed", [1])
-def test_restarts_rounds_and_failed_commits_change_nothing(tmp_path, monkeypatch, seed):
-    memory, chance = troubled(seed), random.Random(seed)
-    monkeypatch.setattr(consumer, "ROUND_SECONDS", 60)
+def test_restarts_rounds_and_failed_commits_change_nothing(tmp_path, monkeypatch):
+    memory, chance = troubled(1), random.Random(1)
+    monkeypatch.setattr("streamfuse.service.streams.round.ROUND_SECONDS", 60)
     with reading(tmp_path / "calm", memory) as server:
         catch_up(server, memory)
         expected = outcome(server)
