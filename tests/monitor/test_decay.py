@@ -1,4 +1,4 @@
-"""A matcher that slowly gets worse is noticed without labels, and a change of traffic is not taken for one."""
+"""A matcher that slowly gets worse is noticed without labels. A change of traffic is not taken for that."""
 
 from contextlib import closing
 from dataclasses import asdict

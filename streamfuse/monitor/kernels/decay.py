@@ -1,4 +1,8 @@
-"""Tests whether a matcher leads with the mate less often than it did."""
+"""Tests whether a matcher leads with the mate less often than it did.
+
+The CUSUM is self-starting: each trial is judged against all earlier ones, and then joins them. So the test
+begins after a few trials, and needs no allowance for a small reference until that stops growing.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -14,10 +18,11 @@ from streamfuse.scoring.kernels.compiled import inner, kernel
 
 # How many probes the mix of traffic is averaged over, and how many it takes to be known at all.
 SPAN, SETTLING = 512.0, 32
+# Among strangers clarity is skewed, and its mean deviation so small that each lull would pass for a new mix.
+LEAST_DEVIATION = 0.8
 # However good the matcher was, fewer misses than this never fire.
-FEWEST_MISSES = 32
-# A sudden fall below this share of the reference is left to `matcher_failure`.
-COLLAPSE = 0.25
+FEWEST_MISSES = 16
+FEWEST_TRIALS = 10
 
 
 class Reference(NamedTuple):
@@ -30,6 +35,8 @@ class Reference(NamedTuple):
     share: Floats  # and in the last 100
     usual: Floats  # what the reference gave for those
     tried: Floats
+    rate: Floats  # the share of probes that have a target
+    regulars: Floats  # the share of recent targets that had been seen shortly before
 
 
 class Trials(NamedTuple):
@@ -49,7 +56,7 @@ def start_reference(matchers: int) -> dict[str, Any]:
     return {
         **{name: np.zeros((1, matchers, CLARITY_LEVELS + 1), np.float32) for name in ("hits", "trials")},
         "recent": start_recent(matchers),
-        **{name: np.zeros((1, matchers)) for name in ("quick", "share", "usual", "tried")},
+        **{name: np.zeros((1, matchers)) for name in Reference._fields[3:]},
     }
 
 
@@ -67,43 +74,57 @@ def follow(
                 if not accused:  # What led up to the quarantine was the fault.
                     advance(cusum, test, -cusum.limit, sequence, True)
                 continue
-            count, labelled, hit = (
-                trials.count[row, number],
-                trials.labelled[row, number],
-                trials.hit[row, number],
-            )
-            if (
-                count
-                and follow_traffic(traffic, at, trials.clarity[row, number], 0.0, 0.0, SPAN)
-                and not accused
-            ):
+            count, labelled = trials.count[row, number], trials.labelled[row, number]
+            if not count:
+                continue
+            traffic.deviation[at] = max(traffic.deviation[at], LEAST_DEVIATION)
+            if follow_traffic(traffic, at, trials.clarity[row, number], 0.0, 0.0, SPAN) and not accused:
                 advance(cusum, test, -0.5, sequence, False)
-            if not (count and target and (labelled or traffic.age[at] > SETTLING)):
+            known.rate[at] += ((target != 0) - known.rate[at]) / min(traffic.age[at], SPAN)
+            if not (target and (labelled or traffic.age[at] > SETTLING)):
                 continue
-            if is_regular(known.recent[at], target, count, trials.dense[row, number]):
+            regular = is_regular(known.recent[at], target, count, trials.dense[row, number])
+            known.regulars[at] += (regular - known.regulars[at]) / 64
+            if regular:
                 continue
+            # Where most targets are regulars, so are many of the rest, from further back than is remembered.
+            weight, hit = min(2 * (1 - known.regulars[at]), 1.0), trials.hit[row, number]
             cell = CLARITY_LEVELS if labelled else clarity_level(traffic.clarity[at])
             hits, tried = _reference(known, at, cell)
             for scope in range(2 if segment else 1):
                 _note(known, (scope * segment, number), hit, hits / tried if tried else 1.0 * hit)
-            if (
-                tried < size
-                and not accused
-                and 4 * max(cusum.level[test], cusum.level[0, number, 0]) < cusum.limit
-            ):
-                known.hits[segment, number, cell] += hit
-                known.trials[segment, number, cell] += 1
-            # The level climbs below about halfway to `kept`. That must be clear of the reference's error.
-            share = (hits + 1) / (tried + 2)
-            error = math.sqrt(share * (1 - share) / (tried + 2))
-            usual = min(share - error, (share - 4.5 * error) / (1 + kept) * 2)
-            if usual > 0.01 and known.quick[at] > COLLAPSE * usual:
-                missed = math.log((1 - kept * usual) / (1 - usual))
-                scale = min(cusum.limit / FEWEST_MISSES / missed, 1.0)
-                changed |= advance(cusum, test, scale * (math.log(kept) if hit else missed), sequence, True)
+            # A full reference keeps its error for good, and the segments' errors add up in the whole stream.
+            usual = _lower_bound(hits, tried, 2.0 if tried >= size else 1.0 if segment else 0.0)
+            if tried >= FEWEST_TRIALS and usual > 0.01:
+                if 2 * known.quick[at] < usual**2:  # A collapse is left to `matcher_failure`.
+                    continue
+                step = _step(hit, usual, kept, known.rate[at], cusum.limit)
+                changed |= advance(cusum, test, weight * step, sequence, True)
+            if tried < size and not accused:
+                known.hits[segment, number, cell] += weight * hit
+                known.trials[segment, number, cell] += weight
         if changed:
             return row
     return len(trials.sequence)
+
+
+@inner
+def _lower_bound(hits: float, tried: float, errors: float) -> float:
+    share = (hits + 0.5) / (tried + 1)
+    return share - errors * math.sqrt(share * (1 - share) / (tried + 1))
+
+
+@inner
+def _step(hit: bool, usual: float, kept: float, rate: float, limit: float) -> float:
+    """The log-likelihood ratio, scaled so that false alarms come about once in exp(limit) probes.
+
+    A level that falls by d a probe reaches h once in about exp(h) / d probes. So where trials are few or say
+    little, a lower level is as rare.
+    """
+    found, missed = math.log(kept), math.log((1 - kept * usual) / (1 - usual))
+    drift = -rate * (usual * found + (1 - usual) * missed)
+    needed = max(limit + math.log(min(drift, 1.0)), limit / 2, FEWEST_MISSES * missed)
+    return (found if hit else missed) * limit / needed
 
 
 @inner

@@ -36,9 +36,9 @@ class MatcherDecayRule(AlertRule):
     fall: float = Field(
         0.2, ge=0.02, le=0.7, description="the share of its accuracy whose loss is to be noticed"
     )
-    reference: int = Field(1000, ge=50, le=1_000_000, description="how many clear probes make the reference")
+    reference: int = Field(3000, ge=50, le=1_000_000, description="how many clear probes make the reference")
     false_alarms: float = Field(
-        1e-7, ge=1e-30, le=1e-2, description="the budget of false alarms per probe and matcher"
+        1e-8, ge=1e-30, le=1e-2, description="the budget of false alarms per probe and matcher"
     )
 
     def start(self, matchers: tuple[str, ...]) -> State:
