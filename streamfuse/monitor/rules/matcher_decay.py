@@ -1,6 +1,7 @@
 """Notices a matcher that still works, but less well than it did."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,9 +53,8 @@ class MatcherDecayRule(AlertRule):
         sums, trials = cusum.open_cusum(state, self.false_alarms), _trials(evidence)
         parts: Any = [part(*(state[field] for field in part._fields)) for part in (Traffic, Reference)]
         parts += [trials, 1 - self.fall, self.reference]
-        for row, segment, number in cusum.changes(
-            lambda row: follow(sums, *parts, row), len(trials.hit), sums.firing
-        ):  # type: ignore[call-arg]
+        run = partial(follow, sums, *parts)
+        for row, segment, number in cusum.changes(run, len(trials.hit), sums.firing):
             name = evidence.matchers[number]
             about: dict[str, Any] = {
                 "rule": self.name,
