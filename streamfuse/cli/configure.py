@@ -63,7 +63,7 @@ def configure(
 
 def _reset(patch: dict[str, Any], key: str, settings: Mapping[str, Any]) -> None:
     """Checked here, since in a merge patch a null for an unknown key is no error."""
-    paths = {name: (name,) for name in settings if name != "matchers"}
+    paths: dict[str, tuple[str, ...]] = {name: (name,) for name in settings if name != "matchers"}
     paths |= {f"rules.{name}": ("rules", name) for name in settings["rules"]}
     for table in ("matchers", "rules"):
         for name, own in settings[table].items():

@@ -227,7 +227,7 @@ class Scorer:
         scorer = cls(plugins=registry, **where)
         scorer._configuration, scorer._numbers = saved.configuration, count(saved.next_number)
         scorer._alerts, scorer._corrections = saved.alerts, saved.corrections
-        scorer._partition = saved.store and scorer._open(saved.store)
+        scorer._partition = scorer._open(saved.store) if saved.store else None
         return scorer
 
     @_in_turn

@@ -123,7 +123,7 @@ def report(matchers: tuple[str, ...], state: State) -> dict[str, Any]:
 
 
 def _slopes(state: State, latest: Array, labelled: Array, live: Bools) -> Floats:
-    guess = guess_weights(state, latest, live)[:, None] * PLAIN
+    guess: Floats = guess_weights(state, latest, live)[:, None] * PLAIN
     ids, truth = state["ids"][labelled], state["truth"][labelled, None]
     telling = labelled[((ids == truth) & (ids != 0)).any(axis=1)]
     if not len(telling):

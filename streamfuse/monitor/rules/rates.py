@@ -138,4 +138,4 @@ class UnansweredRule(RateRule):
     def trials(self, evidence: Evidence) -> tuple[Bools, list[Bools]]:
         unanswered = evidence.winner == 0
         failed = ((evidence.status >= Status.FAILED) & ~evidence.quarantined & ~evidence.shadow).any(axis=1)
-        return np.ones(len(failed), bool), [unanswered & failed, unanswered & ~failed]
+        return np.ones(len(evidence.sequence), bool), [unanswered & failed, unanswered & ~failed]
