@@ -17,9 +17,9 @@ from streamfuse.plugin import (
     RunningStatistics,
     State,
 )
-from streamfuse_builtin.adaptive import hubs, memory
+from streamfuse_builtin.adaptive import hubs, memory, quality
 from streamfuse_builtin.adaptive.calibration import Calibration, chance, clues, least_searches, similar
-from streamfuse_builtin.adaptive.curve import TAIL, Learned, Tails, heights_of, terms_of
+from streamfuse_builtin.adaptive.curve import TAIL, Learned, Tails, apply_curve, heights_of, terms_of
 from streamfuse_builtin.adaptive.records import Records
 
 Slope = Annotated[float, Field(ge=0, le=1e6)]
@@ -33,6 +33,7 @@ class Curve(BaseModel):
     scale: float | None = Field(None, gt=0)  # that its tail usually has
     origin: float | None = None  # where its tail usually begins
     slopes: tuple[Slope, Slope, Slope, Slope] = (1.0, 1.0, 0.0, 0.0)
+    gains: tuple[tuple[float, Annotated[float, Field(gt=0, le=1e3)]], ...] = ()  # by capture quality
 
 
 class Adaptive(AdditiveFuser, Learner):
@@ -51,6 +52,8 @@ class Adaptive(AdditiveFuser, Learner):
     normalizes = True
     axes = memory.AXES
     adjustable = ("fpir",)
+    context_columns = (quality.COLUMN,)
+    optional_context = True
 
     entries: int = Field(16_384, ge=8, le=2**22, description="gallery entries whose attraction is tracked")
     recent: int = Field(4096, ge=256, le=2**20, description="latest probes that a late label can still teach")
@@ -87,7 +90,14 @@ class Adaptive(AdditiveFuser, Learner):
     def terms(self, ballot: Ballot) -> Floats:
         top, low = np.array([own.top for own in ballot.rows]), np.array([own.min for own in ballot.rows])
         places, learned = hubs.places_of_keys(self._index, ballot.keys), self._learned(ballot.matchers)
-        return terms_of(ballot.scores, top, low[:, :, 0], places, learned)
+        gains = self._gains(ballot.matchers)
+        if not any(gains) or (given := ballot.context.get(quality.COLUMN)) is None:
+            return terms_of(ballot.scores, top, low[:, :, 0], places, learned)
+        tails, terms = heights_of(ballot.scores, top, low[:, :, 0], places, learned)
+        quality.apply_gains(terms, gains, quality.as_numbers(given[:, :, 0]))
+        for own, knots, slopes in zip(terms, Tails(*tails).knot.T, learned.slopes, strict=True):
+            apply_curve(own, knots.copy(), slopes)
+        return np.where(np.isnan(low), 0.0, terms)
 
     def fpir_thresholds(self, evidence: Evidence, counted: Bools) -> Floats:
         found = np.full(len(counted), np.nan)
@@ -117,7 +127,9 @@ class Adaptive(AdditiveFuser, Learner):
             self._learned(evidence.matchers),
         )
         tails, heights = heights_of(scores, top, low, places, learned)
-        memory.observe(evidence, Tails(*tails), heights, Records(state, self.recent))
+        given = quality.as_numbers(evidence.context[quality.COLUMN])
+        quality.apply_gains(heights, self._gains(evidence.matchers), given.T)
+        memory.observe(evidence, Tails(*tails), heights, given, Records(state, self.recent))
 
     def relabel(self, labels: Labels, state: State) -> None:
         Records(state, self.recent).relabel(labels.sequence, hubs.short(labels.truth), labels.unenrolled)
@@ -135,6 +147,9 @@ class Adaptive(AdditiveFuser, Learner):
     @cached_property
     def _by_matchers(self) -> dict[tuple[str, ...], Learned]:
         return {}
+
+    def _gains(self, matchers: tuple[str, ...]) -> list[quality.Gains]:
+        return [self.curves.get(name, _PLAIN).gains for name in matchers]
 
     def _learned(self, matchers: tuple[str, ...]) -> Learned:
         if matchers not in self._by_matchers:

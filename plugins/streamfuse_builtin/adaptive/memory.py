@@ -17,6 +17,7 @@ from streamfuse_builtin.adaptive.calibration import (
     least_searches,
 )
 from streamfuse_builtin.adaptive.curve import CLEAR, HIGHEST, PLAIN, Tails, pieces
+from streamfuse_builtin.adaptive.quality import Gains, learn_gains
 from streamfuse_builtin.adaptive.records import Records, Searches
 from streamfuse_builtin.adaptive.trust import trusted
 from streamfuse_builtin.adaptive.weights import fit_slopes, guess_weights
@@ -48,8 +49,8 @@ def start(matchers: int, entries: int, rows: int) -> State:
     }
 
 
-def observe(evidence: Evidence, tails: Tails, heights: Floats, kept: Records) -> None:
-    """`tails` is probes x matchers, and `heights` matchers x probes x contenders."""
+def observe(evidence: Evidence, tails: Tails, heights: Floats, quality: Floats, kept: Records) -> None:
+    """`tails` and `quality` are probes x matchers, and `heights` matchers x probes x contenders."""
     state, sequence, counted = kept.state, evidence.sequence, evidence.counted
     second = (evidence.top_scores[:, :, 1] - tails.origin) / tails.scale
     kept.add(
@@ -63,6 +64,7 @@ def observe(evidence: Evidence, tails: Tails, heights: Floats, kept: Records) ->
             "new": np.zeros(len(sequence), bool),
             "usable": counted,
             "led": evidence.top_ids[:, :, 0] == evidence.winner[:, None],
+            "quality": quality,
             "knot": tails.knot,
             "second": np.fmin(np.fmax(second, 0), HIGHEST),
             "heights": heights.transpose(1, 0, 2),
@@ -101,7 +103,11 @@ def learn(matchers: tuple[str, ...], kept: Records, fpir: float | None) -> dict[
     entries, discounts = hubs.learn(state, live)
     return {
         "curves": {
-            name: {**_usual(state["tails"][:, number]), "slopes": slopes[number].tolist()}
+            name: {
+                **_usual(state["tails"][:, number]),
+                "slopes": slopes[number].tolist(),
+                "gains": _gains(state, latest[-LATEST:], number),
+            }
             for number, name in enumerate(matchers)
         },
         "hubs": entries,
@@ -133,6 +139,12 @@ def _slopes(state: State, latest: Array, labelled: Array, live: Bools) -> Floats
     )
     # Back on the scale of the guess, so that fused scores keep their size as labels come.
     return np.asarray(slopes * (guess @ _typical()).sum() / (slopes @ _typical()).sum())
+
+
+def _gains(state: State, rows: Array, matcher: int) -> Gains:
+    usable = state["usable"][rows]
+    rows = rows[usable[:, matcher] & (usable.sum(axis=1) > 1)]
+    return learn_gains(state["quality"][rows, matcher], state["led"][rows, matcher])
 
 
 def _typical() -> Floats:

@@ -13,7 +13,7 @@ from streamfuse.plugin import CONTENDERS, Array, Bools, Floats, State
 STRIDES, SAMPLE = (32, 512), 512
 SPARSE = len(STRIDES) * SAMPLE
 
-BY_MATCHER = ("usable", "led", "knot", "second", "heights")
+BY_MATCHER = ("usable", "led", "quality", "knot", "second", "heights")
 FIELDS = ("sequence", "gallery", "weight", "ids", "truth", "unenrolled", "new", *BY_MATCHER)
 AXES = dict.fromkeys(BY_MATCHER, (None, "matcher"))
 
@@ -29,6 +29,7 @@ def start(matchers: int, size: int) -> State:
         "new": np.zeros(size, bool),  # labelled since the last step
         "usable": np.zeros((size, matchers), bool),  # it counted, and no quarantine followed soon
         "led": np.zeros((size, matchers), bool),  # it had the winner first
+        "quality": np.full((size, matchers), np.nan, np.float32),
         "knot": np.zeros((size, matchers), np.float16),
         "second": np.zeros((size, matchers), np.float16),  # the height of its second best
         "heights": np.zeros((size, matchers, CONTENDERS), np.float16),

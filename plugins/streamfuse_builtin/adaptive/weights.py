@@ -17,6 +17,11 @@ LEAST_SHARE = 0.03
 NEWTON_STEPS = 3
 
 
+def root_odds(rate: Floats) -> Floats:
+    """Bounded, so that a matcher that always leads with the winner does not silence the others."""
+    return np.sqrt(rate / (1 - 0.97 * rate))
+
+
 def guess_weights(state: State, rows: Array, live: Bools) -> Floats:
     """The root of a matcher's odds of leading with the winner, shared among those that list what it lists."""
     usable, led = state["usable"][rows][:, live], state["led"][rows][:, live]
@@ -28,7 +33,7 @@ def guess_weights(state: State, rows: Array, live: Bools) -> Floats:
     pairs = np.ix_(live, live)
     alike = np.clip(state["overlap"][pairs] / (state["together"][pairs] + 5), 0, 1)
     copies = 1 + (alike**2 * usable[-PRESENT:].mean(axis=0)).sum(axis=1)
-    weights = np.sqrt(rate / (1 - 0.97 * rate)) / copies
+    weights = root_odds(rate) / copies
     return np.asarray(weights / weights.mean())
 
 
