@@ -43,7 +43,9 @@ class Findings(NamedTuple):
 
 def start_findings(matchers: int) -> dict[str, Any]:
     kinds = {"verdict": int, "since": int, "wavering": int, "last_leader": np.uint64, "positive": bool}
-    state = {name: np.zeros((1, matchers), kinds.get(name, float)) for name in Findings._fields}
+    state: dict[str, Any] = {
+        name: np.zeros((1, matchers), kinds.get(name, float)) for name in Findings._fields
+    }
     return state | {"symptoms": np.zeros((1, matchers, SYMPTOMS))}
 
 

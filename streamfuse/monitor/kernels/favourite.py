@@ -75,7 +75,8 @@ def count_favourites(evidence: Evidence, state: State) -> None:
     """Adds to `COUNTS`, which are segments x matchers."""
     read = (evidence.segment, evidence.top_ids, evidence.count, evidence.dense, evidence.counted)
     arrays: Any = [*map(frozen, read), clear_favourites(evidence)[0], tuple(state[name] for name in COUNTS)]
-    _count(*[*arrays, np.empty(len(evidence.matchers))])
+    arrays.append(np.empty(len(evidence.matchers)))
+    _count(*arrays)
 
 
 @kernel
