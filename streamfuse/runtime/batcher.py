@@ -31,6 +31,10 @@ class Batcher:
     def put(self, job: Job) -> None:
         self._jobs.append(job)
 
+    def put_alone(self, job: Job) -> None:
+        """It is answered by itself, so that its owner can act between it and the next."""
+        self._again.append([job])
+
     def put_back(self, groups: Iterable[list[Job]]) -> None:
         """These come next, grouped as they are."""
         self._again.extendleft(reversed(list(groups)))

@@ -102,7 +102,7 @@ class Partition:
 
         try:
             for work in readable():
-                self.put(Job(work, outcomes.append))
+                self._queue.put_alone(Job(work, outcomes.append))
                 self._dispatch()
                 yield from finish(self.engine.capacity - 1, more=True)
             yield from finish(0, more=False)

@@ -15,7 +15,7 @@ from streamfuse.runtime.partition import Partition
 from streamfuse.service.refusals import log
 
 MATCHERS = ("a", "b")
-PROBES, GALLERY = 4, 50
+PROBES, GALLERY = 48, 50  # enough labels for a learner to reach every kernel
 
 # Longer than it takes to load kernels that are already compiled.
 SILENT_SECONDS = 5.0
@@ -34,7 +34,8 @@ def warm_up(registry: Registry) -> None:
     notice = threading.Timer(SILENT_SECONDS, log.warning, ["Compiling the kernels. Later starts reuse them."])
     try:
         notice.start()
-        list(Partition.in_memory(configuration).process(_batches()))
+        for own in (configuration, configuration.patched({"fusion": "sum"})):
+            list(Partition.in_memory(own).process(_batches()))
         for batch in _batches():
             Submission.of(batch, galleries(batch.schema, MATCHERS))
     finally:
@@ -43,7 +44,7 @@ def warm_up(registry: Registry) -> None:
 
 def _batches() -> Iterator[pa.RecordBatch]:
     """One for each kind of column that has kernels of its own."""
-    scores = np.random.default_rng(0).random((PROBES, GALLERY))
+    scores = np.random.default_rng(0).random((PROBES, GALLERY)) + np.eye(PROBES, GALLERY)
     shortlists = [dict(enumerate(row)) for row in scores.tolist()]
     for column in (scores.astype(np.float32), scores, shortlists):
         yield make_batch(range(PROBES), dict.fromkeys(MATCHERS, column), truth=range(PROBES))

@@ -35,7 +35,7 @@ def test_in_files_that_are_joined(tmp_path, encoding):
     iris = write_stream(tmp_path / "iris", encoded(encoding, LATE, "iris"), encoded(encoding, EARLY, "iris"))
     for number, files in enumerate([[face], [face, iris]]):
         out = tmp_path / str(number)
-        assert cli("run", *files, "--out", out, "--json").json()["rank1"] == 1
+        assert cli("run", *files, "--normalizer", "raw", "--out", out, "--json").json()["rank1"] == 1
         assert essentials(pq.read_table(out / "results")) == expected(range(200))
         assert cli("explain", out, "p150").status == 0
     assert cli("evaluate", face, "--normalizer", "raw", "--json").json()["probes"] == 200

@@ -115,5 +115,5 @@ def test_a_fields_gallery_comes_before_the_schemas():
     batch = make_batch(
         ["p"], {"a": np.array([[9.0, 1]]), "b": np.array([[1.0, 9]])}, gallery={"b": ["y", "x"]}
     )
-    results = Scorer().score(batch.replace_schema_metadata({"streamfuse.gallery": '["x", "y"]'}))
+    results = Scorer(fusion="sum").score(batch.replace_schema_metadata({"streamfuse.gallery": '["x", "y"]'}))
     assert (results["candidates"].to_pylist(), results["scores"].to_pylist()) == ([["x", "y"]], [[2, 0]])

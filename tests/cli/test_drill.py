@@ -14,7 +14,7 @@ def saved(tmp_path, probes=120, count=3, change=lambda batch: batch, **options):
 
 
 def test_it_reports_each_fault_in_each_matcher(tmp_path):
-    figures = cli("drill", saved(tmp_path, labelled=True), "--json").json()
+    figures = cli("drill", saved(tmp_path, labelled=True), "--fusion", "sum", "--json").json()
     assert (figures["probes"], figures["labelled"], figures["false_alarms"]) == (360, 360, 0)
     assert len(figures["trials"]) == 18
     for trial in figures["trials"]:

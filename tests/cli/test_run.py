@@ -9,6 +9,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pytest
 
+from streamfuse import make_batch
 from streamfuse.runtime.store import Store
 from tests.support.cli import STREAMFUSE, cli
 from tests.support.streams import eventful, read_output, to_rounding, write_arrow
@@ -224,7 +225,7 @@ def test_a_files_text_stays_text_in_an_error(tmp_path):
 
 
 def test_a_matchers_name_stays_text_on_screen(tmp_path):
-    batch = eventful().slice(0, 5).select(["probe_id", "face"]).rename_columns(["probe_id", "[/b]\x1b[2J"])
+    batch = make_batch(["p"], {"[/b]\x1b[2J": [{"ann": 0.9, "bo": 0.1}]})
     outcome = cli("run", write_arrow(tmp_path / "in.arrow", batch), "--out", tmp_path / "out")
     assert r"[/b]\x1b[2J" in outcome.out
 

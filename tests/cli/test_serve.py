@@ -101,7 +101,7 @@ def test_a_restart_continues_the_stream_and_its_quarantine(tmp_path):
 
 
 def test_a_full_disk_refuses_new_work_and_loses_nothing(tmp_path):
-    with serving(tmp_path, MATCHERS) as server:
+    with serving(tmp_path, MATCHERS, "--fusion", "sum") as server:  # whose state fits in the limit
         acknowledged = [post(server, row("first"))[0]["probe_id"]]
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (2**20, resource.RLIM_INFINITY))
         for number in range(1000):

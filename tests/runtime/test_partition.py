@@ -22,10 +22,11 @@ def undisturbed():
 
 def test_a_quarantine_holds_from_the_probe_after_its_alert(undisturbed):
     _, results, scorer = undisturbed
-    assert [(alert.rule, alert.state) for alert in scorer.alerts] == [
+    first = {(alert.rule, alert.state): alert for alert in reversed(scorer.alerts)}  # a cause may be revised
+    assert sorted(first, key=lambda key: first[key].sequence) == [
         (rule, state) for rule in ("matcher_failure", "system_error") for state in ("firing", "resolved")
     ]
-    out = range(scorer.alerts[0].sequence + 1, scorer.alerts[1].sequence + 1)
+    out = range(scorer.alerts[0].sequence + 1, first["matcher_failure", "resolved"].sequence + 1)
     assert [row["sequence"] for row in results if "iris" not in row["counted"]] == list(out)
     assert all(results[sequence]["matchers"]["iris"]["contribution"] is None for sequence in out)
     assert [results[sequence]["scores"][0] for sequence in out] == pytest.approx(

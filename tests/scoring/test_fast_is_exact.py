@@ -76,7 +76,7 @@ def test_a_plain_numpy_plugin_sees_only_the_candidates_that_matter():
     results = Scorer(Lead()).score(make_batch(range(8), {"a": scores[0], "b": scores[1]}))
     expected = np.maximum(scores - np.sort(scores)[..., -15, None], 0).sum(axis=0)
     assert results["candidates"].to_pylist() == np.argsort(-expected)[:, :10].astype(str).tolist()
-    assert max(widths) < 100
+    assert max(widths[-2:]) < 100  # before these, its claim to be monotonic is tried on whole rows
 
 
 def test_a_winner_outside_every_top_list_is_found():

@@ -190,7 +190,7 @@ def test_an_answer_can_be_traced(start):
     (result,) = post(server, row("a/b c", time="2026-05-01T11:30:00+02:00"))
     found = server.http.get("/v1/probes/a%2Fb%20c").json()
     assert (found["result"], result["time"]) == (result, "2026-05-01T09:30:00Z")
-    assert found["audit"]["settings"]["fusion"]["name"] == "sum"
+    assert found["audit"]["settings"]["fusion"]["name"] == "adaptive"
     assert {"time", "version", "plugins"} <= found["audit"].keys()
     assert server.http.get("/v1/probes/unknown").status_code == 404
 

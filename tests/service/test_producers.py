@@ -27,10 +27,13 @@ def produce(server, bssr1, probes, protocols):
 
 def test_producers_out_of_step_give_the_winners_of_the_file_run(tmp_path, data, bssr1):
     files = [data / "bssr1" / f"{name}.csv" for name in MATCHERS]
-    ran = cli("run", *files, "--probes", "columns", "--missing", "-1", "--out", tmp_path / "run")
+    ran = cli(
+        "run", *files, "--probes", "columns", "--missing", "-1", "--fusion", "sum", "--out", tmp_path / "run"
+    )
     assert ran.status == 0, ran.err
     expected = pq.read_table(tmp_path / "run" / "results", columns=["probe_id", "candidates"]).to_pylist()
-    with serving_here(tmp_path / "live", MATCHERS) as server:
+    # With a fuser that does not learn, the order in which probes become whole cannot matter.
+    with serving_here(tmp_path / "live", MATCHERS, settings={"fusion": "sum"}) as server:
         for answers in produce(server, bssr1, dict.fromkeys(MATCHERS, 517), ["flight", "http"] * 2):
             assert answers.select(["probe_id", "candidates"]).to_pylist() == expected
         assert server.service.alerts() == []
