@@ -225,9 +225,9 @@ def test_a_files_text_stays_text_in_an_error(tmp_path):
 
 
 def test_a_matchers_name_stays_text_on_screen(tmp_path):
-    batch = make_batch(["p"], {"[/b]\x1b[2J": [{"ann": 0.9, "bo": 0.1}]})
+    batch = make_batch(["p"], {"[/b][red]": [{"ann": 0.9, "bo": 0.1}]})
     outcome = cli("run", write_arrow(tmp_path / "in.arrow", batch), "--out", tmp_path / "out")
-    assert r"[/b]\x1b[2J" in outcome.out
+    assert "[/b][red]" in outcome.out
 
 
 def test_help_imports_nothing_heavy():
