@@ -224,7 +224,7 @@ def time(replay, random):
     batch, seconds = replay.set.batch(), {}
     batch = batch.append_column("site", [str(site) for site in random.integers(SITES, size=len(batch))])
     for by in (None, "site") * 3:
-        plan = plan_for(replay.names, by=by)
+        plan = plan_for(replay.names, by=by, fusion="sum")
         evidence, state = witness(batch, plan=plan), fold.start(plan)
         began = process_time()
         for _ in range(20):
