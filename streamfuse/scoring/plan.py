@@ -161,9 +161,7 @@ class Plan:
 
     def with_rules(self, rules: Sequence[AlertRule]) -> "Plan":
         others = {key: own for key, own in self.learners.items() if not isinstance(own, AlertRule)}
-        learning: dict[str, Learner] = {
-            f"rules.{rule.name}": rule for rule in rules if isinstance(rule, Learner)
-        }
+        learning: dict[str, Any] = {f"rules.{own.name}": own for own in rules if isinstance(own, Learner)}
         return replace(self, rules=tuple(rules), learners={**others, **learning})
 
     def thresholds(self, counted: Bools) -> Floats | float:

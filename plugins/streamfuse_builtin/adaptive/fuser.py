@@ -52,7 +52,6 @@ class Adaptive(AdditiveFuser, Learner):
     normalizes = True
     axes = memory.AXES
     adjustable = ("fpir",)
-    context_columns = (quality.COLUMN,)
     optional_context = True
 
     entries: int = Field(16_384, ge=8, le=2**22, description="gallery entries whose attraction is tracked")
@@ -78,6 +77,10 @@ class Adaptive(AdditiveFuser, Learner):
         ):
             raise ValueError("each matcher needs one finite discount for each of the hubs")
         return self
+
+    @property
+    def context_columns(self) -> tuple[str, ...]:
+        return (quality.COLUMN,)
 
     @property
     def depth(self) -> int:
