@@ -129,7 +129,7 @@ class ScoringOptions(MatcherOptions):
 
     def settings(self) -> "Settings":
         """Checked, but perhaps not fitted. Ask before reading any input, so that a typo costs no wait."""
-        from streamfuse.scoring.plan import check_settings
+        from streamfuse.scoring.planning import check_settings
 
         settings = self.unchecked_settings()
         check_settings(settings, self.registry)

@@ -86,7 +86,7 @@ def _from_scores(
     from streamfuse.analysis.evaluation.recipes import normalized_scores, with_methods
     from streamfuse.analysis.metrics.correlation import class_correlations
     from streamfuse.analysis.theory.model import model_of_scores
-    from streamfuse.scoring.plan import check_settings
+    from streamfuse.scoring.planning import check_settings
     from streamfuse.scoring.settings import make_settings
 
     registry = options.registry

@@ -17,7 +17,8 @@ from streamfuse.plugin.method import Method, describe
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.context import require_context
 from streamfuse.scoring.model import load_settings, read_model
-from streamfuse.scoring.plan import Plan, check_fitted, check_settings, make_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import check_fitted, check_settings, make_plan
 from streamfuse.scoring.settings import FIXED_FUSER, Settings, is_table, make_settings, merge_layers
 
 Layer = dict[str, Any]

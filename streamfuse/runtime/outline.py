@@ -5,7 +5,8 @@ from streamfuse.plugin import Normalizer
 from streamfuse.plugin.chain import make_normalizer, steps_of
 from streamfuse.runtime.checkpoint import Snapshot
 from streamfuse.runtime.configuration import Configuration
-from streamfuse.scoring.plan import MatcherPlan, Plan, check_settings
+from streamfuse.scoring.plan import MatcherPlan, Plan
+from streamfuse.scoring.planning import check_settings
 
 
 def outline(configuration: Configuration, snapshot: Snapshot | None) -> str:

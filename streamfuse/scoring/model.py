@@ -12,7 +12,8 @@ from streamfuse.plugin import Fuser, Normalizer
 from streamfuse.plugin.chain import steps_of
 from streamfuse.plugin.method import describe
 from streamfuse.plugin.registry import Registry
-from streamfuse.scoring.plan import Plan, draft_plan, make_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import draft_plan, make_plan
 from streamfuse.scoring.settings import FittedSettings, Settings, make_settings, merge_layers
 
 FORMAT = "streamfuse-model"

@@ -15,7 +15,7 @@ from streamfuse.plugin.registry import Registry
 from streamfuse.plugin.spec import parse_spec
 from streamfuse.scoring.calls import normalized
 from streamfuse.scoring.context import no_context
-from streamfuse.scoring.plan import require_fitted
+from streamfuse.scoring.planning import require_fitted
 
 
 def normalize(matrix: ArrayLike, normalizer: str | Normalizer = "surprisal", /, **options: Any) -> Floats:

@@ -20,7 +20,8 @@ from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import AlertRule, Fuser, Normalizer, Observer, State
 from streamfuse.plugin.method import Method
 from streamfuse.plugin.registry import Registry
-from streamfuse.scoring.plan import Plan, draft_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import draft_plan
 from streamfuse.scoring.results import numbered
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings

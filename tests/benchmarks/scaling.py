@@ -8,7 +8,7 @@ import numpy as np
 from streamfuse import Scorer, make_batch
 from streamfuse.monitor import fold
 from streamfuse.plugin.registry import Registry
-from streamfuse.scoring.plan import make_plan
+from streamfuse.scoring.planning import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
 from tests.benchmarks.scoring import dense_batch, dense_scores

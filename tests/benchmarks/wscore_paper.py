@@ -9,7 +9,7 @@ from streamfuse import Scorer, make_batch
 from streamfuse.analysis.evaluation.chimeric import Chimeras
 from streamfuse.analysis.evaluation.reading import read_scores
 from streamfuse.plugin.registry import Registry
-from streamfuse.scoring.plan import make_plan
+from streamfuse.scoring.planning import make_plan
 from streamfuse.scoring.settings import Settings
 from tests.benchmarks.timing import table
 from tests.conftest import DATA

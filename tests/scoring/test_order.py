@@ -12,7 +12,7 @@ from streamfuse.connectors.files.trec import write_trec
 from streamfuse.errors import SettingsError
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.comparisons import all_comparisons
-from streamfuse.scoring.plan import make_plan
+from streamfuse.scoring.planning import make_plan
 from streamfuse.scoring.settings import make_settings
 from tests.support.awkward import awkward
 from tests.support.cli import cli

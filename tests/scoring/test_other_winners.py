@@ -7,7 +7,7 @@ import pytest
 
 from streamfuse import Scorer, make_batch
 from streamfuse.plugin import AdditiveFuser
-from streamfuse.scoring.plan import make_plan
+from streamfuse.scoring.planning import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
 from streamfuse.testing import check_fuser

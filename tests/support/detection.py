@@ -12,7 +12,7 @@ from streamfuse.batch.schema import matcher_names
 from streamfuse.monitor.axes import start_state
 from streamfuse.plugin import Evidence
 from streamfuse.plugin.registry import Registry
-from streamfuse.scoring.plan import make_plan
+from streamfuse.scoring.planning import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
 

@@ -17,7 +17,8 @@ from streamfuse.analysis.metrics.ranks import Ranked
 from streamfuse.arrays import Floats, frozen
 from streamfuse.plugin import Rows
 from streamfuse.scoring import calls
-from streamfuse.scoring.plan import Plan, draft_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import draft_plan
 
 
 @dataclass(frozen=True)

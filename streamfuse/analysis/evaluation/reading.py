@@ -19,7 +19,8 @@ from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.block import Block
 from streamfuse.scoring.checks.spelling import as_spelled
 from streamfuse.scoring.comparisons import all_comparisons
-from streamfuse.scoring.plan import Plan, draft_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import draft_plan
 from streamfuse.scoring.settings import Settings
 
 MAX_SCORES = 100_000_000

@@ -19,7 +19,8 @@ from streamfuse.plugin.chain import make_normalizer, steps_of
 from streamfuse.plugin.registry import Registry
 from streamfuse.scoring import calls
 from streamfuse.scoring.context import no_context, require_context
-from streamfuse.scoring.plan import Plan, check_settings, make_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import check_settings, make_plan
 from streamfuse.scoring.settings import FittedSettings, Settings
 
 Training = Literal["other half", "development set", "same scores", "earlier probes"]

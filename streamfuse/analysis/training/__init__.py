@@ -9,7 +9,8 @@ from streamfuse.analysis.training.methods import fit_methods
 from streamfuse.analysis.training.stream import learned_from
 from streamfuse.plugin.chain import make_normalizer
 from streamfuse.plugin.registry import Registry
-from streamfuse.scoring.plan import Plan, check_settings, draft_plan
+from streamfuse.scoring.plan import Plan
+from streamfuse.scoring.planning import check_settings, draft_plan
 from streamfuse.scoring.settings import FittedSettings, Settings
 
 

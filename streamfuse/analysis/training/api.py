@@ -15,7 +15,7 @@ from streamfuse.runtime.arguments import read_arguments
 from streamfuse.scoring.checks.spelling import as_spelled
 from streamfuse.scoring.columns import admitted
 from streamfuse.scoring.model import Model, describe_model
-from streamfuse.scoring.plan import check_settings, draft_plan
+from streamfuse.scoring.planning import check_settings, draft_plan
 from streamfuse.scoring.settings import FIXED_FUSER
 
 DEFAULT_FPIR = 0.01
