@@ -28,6 +28,10 @@ class StorageError(StreamfuseError):
     """An output directory cannot be used or written. What was committed before is safe."""
 
 
+class FencedError(StorageError):
+    """Another process has taken the stream over, so this one may write no more."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "there is no such name"."""
     by_folded = {choice.casefold(): choice for choice in known}

@@ -16,6 +16,9 @@ from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.sources.progress import Progress
 from streamfuse.scoring.plan import Plan
 
+# The result column of a partitioned stream. It follows those that every result has.
+PARTITION = pa.field("partition", pa.int64())
+
 
 class Snapshot(NamedTuple):
     """A stream between two probes. Nothing in it is ever changed in place."""
@@ -96,6 +99,8 @@ class Checkpoint:
 
 class CheckpointStore(Protocol):
     """What a partition needs of its store."""
+
+    partition: int | None  # its number, in a stream that has several
 
     @property
     def snapshot(self) -> Snapshot:

@@ -11,7 +11,7 @@ from streamfuse.errors import SettingsError
 from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
 from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Label
-from streamfuse.runtime.configuration import patch_between
+from streamfuse.runtime.configuration import Configuration, Layer, patch_between
 from streamfuse.scoring.checks.spelling import check_late_labels
 
 # A mate's id, False for a probe that is not enrolled, or None for no label.
@@ -58,8 +58,15 @@ def accept(step: Checkpoint, matcher: str) -> dict[str, Any]:
 def configure(step: Checkpoint, patch: Mapping[str, Any], reason: str | None) -> dict[str, Any]:
     if reason is not None and not (isinstance(reason, str) and len(reason) <= LONGEST_REASON):
         raise SettingsError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
+    return _change(step, step.snapshot.configuration.changed(patch), reason)
+
+
+def adopt(step: Checkpoint, layer: Layer, reason: str | None) -> dict[str, Any]:
+    return _change(step, Configuration(layer, step.snapshot.configuration.registry), reason)
+
+
+def _change(step: Checkpoint, new: Configuration, reason: str | None) -> dict[str, Any]:
     old = step.snapshot.configuration
-    new = old.changed(patch)
     reset = step.reconfigure(new, reason, patch_between(old.stored(), new.stored()))
     return {
         "plan": step.snapshot.plan.version,

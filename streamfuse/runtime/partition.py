@@ -15,12 +15,12 @@ from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime import commands
 from streamfuse.runtime.batcher import Batcher, Job, coalesced
-from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Snapshot
-from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.checkpoint import PARTITION, Checkpoint, CheckpointStore, Snapshot
+from streamfuse.runtime.configuration import Configuration, Layer
 from streamfuse.runtime.corrections import add_corrections
 from streamfuse.runtime.engine import Engine, LocalEngine, Ticket
 from streamfuse.runtime.store.memory import MemoryStore
-from streamfuse.scoring.results import numbered
+from streamfuse.scoring.results import numbered, result_schema
 
 # A group commit holds no more results than this.
 COMMIT_BYTES = 2 * 2**20
@@ -151,6 +151,10 @@ class Partition:
         """Change the settings from the next probe on."""
         return self._command(lambda step: commands.configure(step, patch, reason))
 
+    def adopt(self, layer: Layer, reason: str | None = None) -> dict[str, Any]:
+        """Take settings that were checked and stored elsewhere as this stream's. A repeat changes nothing."""
+        return self._command(lambda step: commands.adopt(step, layer, reason))
+
     def summary(self) -> dict[str, Any]:
         return summarize(self.store.snapshot.plan, self.store.snapshot.state)
 
@@ -198,13 +202,20 @@ class Partition:
             scored, (_, plan, state) = ticket.result(), step.snapshot
             step.follow(fold.observe(plan, state, scored.evidence))
             taken = step.snapshot.probes - state["probes"]
-            step.results.append(numbered(cut(scored.results, 0, taken), state["probes"]))
+            step.results.append(self._placed(cut(scored.results, 0, taken), state["probes"]))
             if (done := done + taken) == len(work):
                 self._correct(step)
                 return step
             _, plan, state = step.snapshot
             size = min(learning.room(plan, state), RESCORED_PROBES)
             ticket = self.engine.score(cut(work, done, done + size), plan)
+
+    def _placed(self, results: pa.RecordBatch, first: int) -> pa.RecordBatch:
+        results = numbered(results, first)
+        if self.store.partition is None:
+            return results
+        column = pa.repeat(pa.scalar(self.store.partition, PARTITION.type), len(results))
+        return results.add_column(len(result_schema(())), PARTITION, column)
 
     def _correct(self, step: Checkpoint) -> None:
         unstored = self._open.results + step.results

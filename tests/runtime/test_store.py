@@ -111,7 +111,7 @@ def test_a_part_that_was_moved_or_cut_short_is_named(tmp_path, spoil):
     with closing(open_store(tmp_path)) as store:
         feed(store, probes(0, 4))
         store.flush()
-        spoil(parts.part_path(tmp_path, 0))
+        spoil(parts.part_path(tmp_path / "results", 0))
         for read in (lambda: store.results([2]), lambda: list(store.written(["probe_id"]))):
             with pytest.raises(StorageError, match=r"part-0+\.parquet is missing or damaged"):
                 read()
@@ -233,7 +233,7 @@ def test_a_row_that_was_deleted_by_hand_is_not_answered_with_its_neighbour(tmp_p
     with closing(open_store(tmp_path)) as store:
         given = feed(store, probes(0, 4))
         store.flush()
-        path = parts.part_path(tmp_path, 0)
+        path = parts.part_path(tmp_path / "results", 0)
         pq.write_table(pq.read_table(path).take([0, 2, 3]), path)
 
         assert store.results([3, 2]).to_pylist() == [given[3], given[2]]

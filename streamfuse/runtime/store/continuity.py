@@ -39,6 +39,19 @@ def check_origin(directory: Path, stored: dict[str, Any], audit: dict[str, Any])
             )
 
 
+def check_partitions(directory: Path, stored: int | None, given: int | None) -> None:
+    if stored != given:
+        has, start = (
+            (f"has {stored} partitions", f"with --partitions {stored}")
+            if stored
+            else ("is not partitioned", "without --partitions")
+        )
+        raise SettingsError(
+            f"The stream in {directory} {has}, and that cannot change. "
+            f"Start it {start}, or choose another --out."
+        )
+
+
 def installed(layer: Layer, registry: Registry) -> Layer:
     """Stored settings, less those of the rules that have gone with their plugins."""
     rules = {name: own for name, own in layer.get("rules", {}).items() if name in registry.entries(AlertRule)}

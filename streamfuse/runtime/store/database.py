@@ -10,6 +10,7 @@ from typing import Any
 from streamfuse.errors import StorageError
 from streamfuse.runtime.store.files import DATABASE
 from streamfuse.runtime.store.format1.tables import migrate_tables
+from streamfuse.runtime.store.location import Location
 
 # Covers the tables, the monitor state in them and the columns of the results.
 FORMAT_VERSION = 2
@@ -57,8 +58,10 @@ INDEXES = {
 class Database:
     """One connection, shared by threads in turn. SQLite's errors come out as StorageError."""
 
-    def __init__(self, directory: Path, *, writable: bool) -> None:
-        self.directory = directory
+    def __init__(self, location: Location, *, writable: bool) -> None:
+        self.location = location
+        self.directory = directory = Path(location.out, location.home)
+        self.results = Path(location.out, location.results)
         self.lock = threading.RLock()
         self._writable = writable
         path = directory / DATABASE

@@ -5,11 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 import pyarrow as pa
 
 from streamfuse.errors import StorageError
-from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime.checkpoint import Checkpoint, Snapshot
 from streamfuse.runtime.store import files, parts, rollups
@@ -31,17 +31,19 @@ class Exports:
         self,
         database: Database,
         latest: Callable[[], tuple[Snapshot, pa.Schema]],
+        summary: Callable[[], dict[str, Any]],
         flush_seconds: float,
         retention_seconds: float | None,
     ) -> None:
         self._database, self._directory, self._latest = database, database.directory, latest
         self._flush_seconds, self._retention = flush_seconds, retention_seconds
+        self._summary = summary
         self._flushing = threading.Lock()
         self._waiting_bytes, self._stale_since = 0, time.monotonic()
         self._stale, self._logs_behind = True, set(LOGS)
         self._scrubbed = False
         self._written_schema: pa.Schema | None = None
-        (self._directory / files.RESULTS).mkdir(0o700, exist_ok=True)
+        files.make_folder(database.results)
 
     def follow(self, checkpoint: Checkpoint) -> None:
         """Call it after each commit, while still holding the database's lock."""
@@ -72,7 +74,7 @@ class Exports:
                 self._write_results(waiting, schema, plan.by, state)
                 self._write_logs()
                 with files.replacing(self._directory / files.SUMMARY) as file:
-                    file.write(json.dumps(summarize(plan, state), indent=2).encode() + b"\n")
+                    file.write(json.dumps(self._summary(), indent=2).encode() + b"\n")
             except (OSError, StorageError) as error:
                 self._stale = True
                 raise StorageError(f"Cannot write to {self._directory}: {error}") from error
@@ -90,13 +92,13 @@ class Exports:
         self, waiting: list[tuple[int, int]], schema: pa.Schema, by: str | None, state: State
     ) -> None:
         if schema is not self._written_schema:
-            parts.write_columns(self._directory, schema)
+            parts.write_columns(self._database.results, schema)
             self._written_schema = schema
         if not waiting:
             return
         first, end, reader = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
         batches = (reader.journal_entry(start) for start, _ in waiting)
-        parts.write_part(self._directory, first, batches, schema)
+        parts.write_part(self._database.results, first, batches, schema)
         counts = rollups.count(reader.journal(end), by, state)
         with self._database.transaction():
             rollups.add(self._database, counts, time.time())
@@ -134,6 +136,6 @@ class Exports:
                 corrections = "DELETE FROM corrections WHERE sequence < ? RETURNING id"
                 if database.query(corrections, first + size):
                     self._logs_behind.add(files.CORRECTIONS)
-                parts.part_path(self._directory, first).unlink(missing_ok=True)
+                parts.part_path(self._database.results, first).unlink(missing_ok=True)
             self._scrubbed = False
         self._scrubbed = self._scrubbed or database.scrub()

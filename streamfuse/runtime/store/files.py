@@ -23,9 +23,16 @@ def private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def make_folder(folder: Path) -> None:
+    """With any parents that are missing, all of them private."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+
+
 def lock_directory(directory: Path) -> BinaryIO:
     """Creates the directory if need be. The lock lasts until the file is closed or the process dies."""
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(directory)
     if not any(directory.iterdir()):
         with suppress(PermissionError):  # a mounted volume belongs to root
             directory.chmod(0o700)

@@ -26,6 +26,8 @@ class _Kept(NamedTuple):
 class MemoryStore:
     """It keeps the latest results, up to `HORIZON` probes or `HORIZON_BYTES`."""
 
+    partition: int | None = None
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.labels: dict[int, Label] = {}

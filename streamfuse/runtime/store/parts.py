@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamfuse.errors import InputError, StorageError
-from streamfuse.runtime.store.files import RESULTS, replacing
+from streamfuse.runtime.store.files import replacing
 from streamfuse.runtime.store.format1.tables import renamed
 
 # Looking up one old answer reads one row group.
@@ -19,12 +19,12 @@ MAX_COLUMNS = 256
 
 
 def part_path(directory: Path, first: int) -> Path:
-    return directory / RESULTS / f"part-{first:015d}.parquet"
+    return directory / f"part-{first:015d}.parquet"
 
 
 def write_columns(directory: Path, schema: pa.Schema) -> None:
     """No rows: readers take a folder's schema from its first file, and later parts may add columns."""
-    with replacing(directory / RESULTS / "columns.parquet") as file:
+    with replacing(directory / "columns.parquet") as file:
         pq.write_table(schema.empty_table(), file)
 
 
@@ -43,7 +43,7 @@ def write_part(directory: Path, first: int, batches: Iterable[pa.RecordBatch], s
 
 def rename_columns(directory: Path, schema: pa.Schema) -> None:
     """Write again any part of format 1 with a column under a name that results have since taken."""
-    for path in sorted((directory / RESULTS).glob("part-*.parquet")):
+    for path in sorted(directory.glob("part-*.parquet")):
         first = int(path.stem.removeprefix("part-"))
         with open_part(directory, first) as part:
             nothing = pa.RecordBatch.from_pylist([], part.schema_arrow)

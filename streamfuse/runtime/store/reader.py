@@ -21,6 +21,7 @@ from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.store import parts, plans
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.inbox import Inbox
+from streamfuse.runtime.store.location import Location
 from streamfuse.runtime.store.pages import from_pages
 from streamfuse.scoring.plan import Plan
 
@@ -41,13 +42,13 @@ class StoredCorrection:
 
 class StoreReader:
     def __init__(self, database: Database) -> None:
-        self.directory = database.directory
+        self.location, self.directory = database.location, database.directory
         self.inbox = Inbox(database)
         self._database = database
 
     @staticmethod
-    def read(directory: Path) -> "StoreReader":
-        return StoreReader(Database(directory, writable=False))
+    def read(location: Location | Path) -> "StoreReader":
+        return StoreReader(Database(Location.of(location), writable=False))
 
     def close(self) -> None:
         self._database.close()
@@ -58,8 +59,16 @@ class StoreReader:
         return pa.ipc.read_schema(pa.py_buffer(self._database.note("schema")))
 
     @property
+    def partitions(self) -> int | None:
+        """How many the stream has, or None if it is not partitioned."""
+        count: int | None = json.loads(self._database.note("partitions") or "null")
+        return count
+
+    @property
     def has_stream(self) -> bool:
         """Whether anything was stored beyond a start."""
+        if self.partitions and self.location.partition is None:
+            return True
         ((changed,),) = self._database.query(
             "SELECT count(*) > 1 OR EXISTS (SELECT 1 FROM positions) FROM (SELECT 1 FROM plans LIMIT 2)"
         )
@@ -135,7 +144,7 @@ class StoreReader:
         with self._database.lock:
             for (table, first), members in self._homes(wanted).items():
                 if table == "parts":
-                    batches += parts.read_rows(self.directory, first, members)
+                    batches += parts.read_rows(self._database.results, first, members)
                 else:
                     batches.append(self.journal_entry(first).take([sequence - first for sequence in members]))
         found = _joined(batches, schema)
@@ -153,10 +162,10 @@ class StoreReader:
             written = self._database.query("SELECT first FROM parts ORDER BY first")
         batches: list[pa.RecordBatch] = []
         for (first,) in written:
-            if parts.part_path(self.directory, first).exists():
-                with parts.open_part(self.directory, first) as part:
+            if parts.part_path(self._database.results, first).exists():
+                with parts.open_part(self._database.results, first) as part:
                     hits = _with_id(part.read(["sequence", "probe_id"]), probe_id)["sequence"].to_pylist()
-                batches += parts.read_rows(self.directory, first, hits) if hits else []
+                batches += parts.read_rows(self._database.results, first, hits) if hits else []
         return _joined(batches + waiting, self.schema)
 
     def results_from(self, sequence: int) -> Generator[pa.RecordBatch, None, None]:
@@ -164,10 +173,11 @@ class StoreReader:
         schema, later = self.schema, "WHERE first + size > ? ORDER BY first"
         with self._database.lock:
             for first, size in self._database.query(f"SELECT first, size FROM parts {later}", sequence):
-                if parts.part_path(self.directory, first).exists():
+                if parts.part_path(self._database.results, first).exists():
                     wanted = list(range(max(first, sequence), first + size))
                     yield from (
-                        parts.conformed(own, schema) for own in parts.read_rows(self.directory, first, wanted)
+                        parts.conformed(own, schema)
+                        for own in parts.read_rows(self._database.results, first, wanted)
                     )
             for (first,) in self._database.query(f"SELECT first FROM journal {later}", sequence):
                 yield parts.conformed(self.journal_entry(first), schema)
@@ -187,7 +197,7 @@ class StoreReader:
     def written(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         """The results that have reached Parquet, in order."""
         for (first,) in self._database.query("SELECT first FROM parts ORDER BY first"):
-            with parts.open_part(self.directory, first) as part:
+            with parts.open_part(self._database.results, first) as part:
                 yield from part.iter_batches(1024, columns=columns)
 
     def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -15,13 +15,15 @@ from pydantic_core import to_json
 
 from streamfuse.errors import SettingsError, StorageError
 from streamfuse.monitor.state import decode_state
+from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
-from streamfuse.runtime.checkpoint import Checkpoint, NewPlan, Snapshot
+from streamfuse.runtime.checkpoint import PARTITION, Checkpoint, NewPlan, Snapshot
 from streamfuse.runtime.configuration import Configuration, Layer
 from streamfuse.runtime.store import continuity, files, parts, plans, rollups
 from streamfuse.runtime.store.database import Database
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.runtime.store.format1.state import migrated_state
+from streamfuse.runtime.store.location import Location
 from streamfuse.runtime.store.pages import Pages, from_pages, to_pages
 from streamfuse.runtime.store.reader import StoreReader
 from streamfuse.scoring.plan import Plan
@@ -39,21 +41,27 @@ class Store(StoreReader):
     probes can be found by id. Results reach Parquet `flush_seconds` after their commit, provided that
     `flush` is called when `flush_due`. Those older than `retention_seconds` are then deleted.
     `name` tells this stream from others where alerts arrive. It is stored, and made up if there is none.
+    `partitions` is how many the stream has, and never changes. `summary` gives what summary.json holds.
     """
 
     def __init__(
         self,
-        directory: Path,
+        location: Location | Path,
         configuration: Configuration,
         matchers: Sequence[str] | None = None,
         *,
         name: str | None = None,
+        partitions: int | None = None,
         source: str | None = None,
         horizon: int = 0,
         flush_seconds: float = 60.0,
         retention_seconds: float | None = None,
     ) -> None:
-        self._horizon = horizon
+        location = Location.of(location)
+        directory = Path(location.out, location.home)
+        self._horizon, self.partition = horizon, location.partition
+        self.fenced = False
+        self.summary: Callable[[], dict[str, Any]] = lambda: summarize(*self.snapshot[1:])
         audit = {"version": version("streamfuse"), "plugins": configuration.registry.origins, "input": source}
         with ExitStack() as opened:
             opened.enter_context(files.lock_directory(directory))
@@ -61,18 +69,22 @@ class Store(StoreReader):
                 raise StorageError(
                     f"{directory} holds {strangers[0]}, but no stream to continue. Choose another --out."
                 )
-            super().__init__(database := Database(directory, writable=True))
+            super().__init__(database := Database(location, writable=True))
             opened.callback(database.close)
             # One transaction, so that a refusal or a crash leaves even an older format as it was.
             with database.transaction():
                 database.upgrade()
-                first = self._take_up(configuration, matchers, audit)
+                first = self._take_up(configuration, matchers, audit, partitions)
                 self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
                 self.set_note("name", self.name)
                 self._schema, self._pages = self._write(first, None)
             self.snapshot = first.snapshot
             self._exports = Exports(
-                database, lambda: (self.snapshot, self._schema), flush_seconds, retention_seconds
+                database,
+                lambda: (self.snapshot, self._schema),
+                lambda: self.summary(),
+                flush_seconds,
+                retention_seconds,
             )
             self.flush()
             self._opened = opened.pop_all()
@@ -92,6 +104,14 @@ class Store(StoreReader):
                 written = self._write(checkpoint, self.snapshot.configuration)
             (self._schema, self._pages), self.snapshot = written, checkpoint.snapshot
             self._exports.follow(checkpoint)
+
+    def add_columns(self, schema: pa.Schema) -> None:
+        """Widen the results by these columns. columns.parquet follows at the next flush."""
+        with self._database.lock:
+            if (wider := parts.widened(self._schema, schema)) is not self._schema:
+                self._database.set_note("schema", wider.serialize().to_pybytes())
+                self._schema = wider
+                self._exports.follow(Checkpoint(self.snapshot))
 
     def history(self, start: int, end: int, step: int, segment: str | None = None) -> list[dict[str, Any]]:
         """Counts for each `step` seconds that had probes. Times are seconds since 1970."""
@@ -129,9 +149,13 @@ class Store(StoreReader):
             with suppress(StorageError):
                 self._database.shrink()
 
-    def _take_up(self, given: Configuration, matchers: Sequence[str] | None, audit: Layer) -> Checkpoint:
+    def _take_up(
+        self, given: Configuration, matchers: Sequence[str] | None, audit: Layer, partitions: int | None
+    ) -> Checkpoint:
         """The stream as this process begins with it."""
         database, registry = self._database, given.registry
+        if self.has_stream or self.partitions:
+            continuity.check_partitions(self.directory, self.partitions, partitions)
         if self.has_stream:
             ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
             continuity.check_origin(self.directory, json.loads(latest), audit)
@@ -143,7 +167,7 @@ class Store(StoreReader):
             continuity.restart(first, self.directory, before, flags, live=audit["input"] is None)
             self._schema = super().schema
             if not self._pages:  # last, as no transaction can take it back
-                parts.rename_columns(self.directory, self._schema)
+                parts.rename_columns(database.results, self._schema)
         elif not matchers:
             raise SettingsError(f"{self.directory} holds no stream yet. Name its matchers with --matchers.")
         else:
@@ -151,6 +175,9 @@ class Store(StoreReader):
             database.clear()
             first = Checkpoint(snapshot := Snapshot.of(given), plans=[NewPlan(0, snapshot.plan, "start")])
             self._schema, self._pages = result_schema(()), {}
+            if partitions:
+                self._schema = self._schema.append(PARTITION)
+                database.set_note("partitions", json.dumps(partitions))
         database.set_note("flags", json.dumps(flags))
         ((self._start,),) = database.query(
             "INSERT INTO starts VALUES (NULL, ?, ?) RETURNING id", time.time(), json.dumps(audit)
