@@ -43,7 +43,7 @@ class Snapshot(NamedTuple):
 class NewPlan(NamedTuple):
     first: int  # the sequence from which it holds
     plan: Plan
-    cause: Literal["start", "settings", "monitor"]
+    cause: Literal["start", "settings", "accept", "monitor"]
     reason: str | None = None
     changes: Mapping[str, Any] | None = None  # the patch, as JSON
 

@@ -51,7 +51,11 @@ def label(step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth])
 
 
 def accept(step: Checkpoint, matcher: str) -> dict[str, Any]:
-    step.follow(fold.accept(step.snapshot.plan, step.snapshot.state, matcher))
+    folded = fold.accept(step.snapshot.plan, step.snapshot.state, matcher)
+    if folded.plan.version == step.snapshot.plan.version:  # a reference is lost, which must be on record
+        folded = fold.next_plan(folded.plan, folded.state, folded.alerts)
+    step.follow(folded)
+    step.plans[-1] = step.plans[-1]._replace(cause="accept", changes={"accepted": matcher})
     return {"alerts": list(map(asdict, step.alerts))}
 
 
