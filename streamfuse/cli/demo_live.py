@@ -20,6 +20,7 @@ from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access, Address
 from streamfuse.service.limits import Limits
 from streamfuse.service.server import check_access, serving
+from streamfuse.service.service import Service
 from streamfuse.service.warming import warm_up
 
 SIMULATION = Simulation()
@@ -47,8 +48,8 @@ def serve_demo(port: int, workers: int) -> None:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="streamfuse-demo-")))
         store = Store(folder, options.configuration(), names, horizon=100_000, retention_seconds=KEPT_SECONDS)
         stack.callback(store.close)
-        server = stack.enter_context(serving(engine, store, LIMITS, access, [show_alerts]))
-        service = server.service
+        service = Service(engine, store, LIMITS, [show_alerts])
+        server = stack.enter_context(serving(service, access))
         console().print(f"Dashboard: {server.http}/")
         console().print("Look up probe-7 for an explanation. Ctrl-C ends the demo.")
         for batch in _traffic():

@@ -140,6 +140,7 @@ def serve(
     from streamfuse.runtime.store import Store
     from streamfuse.service.limits import Limits
     from streamfuse.service.server import check_access, serving
+    from streamfuse.service.service import Service
     from streamfuse.service.warming import warm_up
 
     configuration, access = scoring.configuration(), network.access()
@@ -177,9 +178,10 @@ def serve(
         if signals:
             return
         first = store.snapshot.probes
-        server = stack.enter_context(
-            serving(engine, store, limits, access, [show_alerts], notifiers, sources, sinks)
+        service = Service(
+            engine, store, limits, [show_alerts], sources=sources, sinks=sinks, notifiers=notifiers
         )
+        server = stack.enter_context(serving(service, access))
         last.push(partial(_leave_if_lingering, server))
         print(f"Stream: {store.name}\nHTTP: {server.http}\nFlight: {server.flight}")
         print(f"Ready at probe {first:,}.", flush=True)

@@ -4,7 +4,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -12,21 +12,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from streamfuse.errors import SettingsError
-from streamfuse.plugin import Notifier, Sink, Source
-from streamfuse.runtime.engine import Engine
-from streamfuse.runtime.outbox.delivery import delivering, hold_back_retention, make_workers
-from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access
-from streamfuse.service.dashboard.routes import dashboard_routes
-from streamfuse.service.dashboard.samples import SampleBuffer
-from streamfuse.service.dashboard.view import View
+from streamfuse.service.dashboard.routes import dashboard
 from streamfuse.service.flight.server import FlightApi
 from streamfuse.service.http.app import make_app
-from streamfuse.service.limits import Limits
 from streamfuse.service.metrics.exposition import metrics_routes
-from streamfuse.service.metrics.tally import Tally
-from streamfuse.service.service import Listener, Service
-from streamfuse.service.streams.sinks import SinkWorker
+from streamfuse.service.stream import AnyStream
 
 # How long clients have to take their last answers.
 FAREWELL_SECONDS = 5
@@ -34,7 +25,7 @@ FAREWELL_SECONDS = 5
 
 @dataclass
 class Server:
-    service: Service
+    service: AnyStream
     http: str
     flight: str
     lingering: bool = False  # after the end: a client still has a Flight stream open
@@ -55,30 +46,17 @@ def check_access(access: Access) -> None:
 
 
 @contextmanager
-def serving(
-    engine: Engine,
-    store: Store,
-    limits: Limits,
-    access: Access,
-    listeners: Sequence[Listener] = (),
-    notifiers: Sequence[Notifier] = (),
-    sources: Sequence[Source] = (),
-    sinks: Sequence[Sink] = (),
-) -> Iterator[Server]:
-    """The whole service, with its dashboard, metrics and connectors. The engine and the store stay open."""
-    # Before the service starts: sources need no client to bring the first commit.
-    tally, workers = Tally(), [*make_workers(notifiers, store), *(SinkWorker(sink, store) for sink in sinks)]
-    hold_back_retention(workers, store)
-    with closing(Service(engine, store, limits, sources, [*listeners, tally.take])) as service:
-        app, buffer = make_app(service, access), SampleBuffer(service, tally)
-        app.include_router(metrics_routes(service, tally, workers), include_in_schema=False)
-        app.include_router(dashboard_routes(View(service, buffer, workers)), include_in_schema=False)
-        with buffer.recording(), delivering(workers), _listening(service, app, access) as server:
+def serving(service: AnyStream, access: Access) -> Iterator[Server]:
+    """With its dashboard and metrics. It closes the service."""
+    with closing(service):
+        app = make_app(service, access)
+        app.include_router(metrics_routes(service), include_in_schema=False)
+        with dashboard(app, service), _listening(service, app, access) as server:
             yield server
 
 
 @contextmanager
-def _listening(service: Service, app: FastAPI, access: Access) -> Iterator[Server]:
+def _listening(service: AnyStream, app: FastAPI, access: Access) -> Iterator[Server]:
     """Serves on other threads. At the end it drains the service first, so that answers are delivered."""
     config = uvicorn.Config(
         app,

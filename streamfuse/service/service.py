@@ -1,9 +1,11 @@
-"""A live stream, whatever protocol its clients speak."""
+"""A live stream of one partition, in this process."""
 
+import shutil
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,10 +14,11 @@ import pyarrow as pa
 from streamfuse.analysis.theory.live import predicted_eer
 from streamfuse.errors import InputError, SettingsError, StorageError
 from streamfuse.monitor.summary import summarize
-from streamfuse.plugin import Source, State
+from streamfuse.plugin import Notifier, Sink, Source, State
 from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.outbox.delivery import delivering, hold_back_retention, make_workers
 from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
@@ -25,9 +28,11 @@ from streamfuse.scoring.plan import Plan
 from streamfuse.service.codecs.json import result_rows
 from streamfuse.service.limits import Limits, Quota
 from streamfuse.service.loop import Command, Loop
-from streamfuse.service.metrics.traffic import Traffic
+from streamfuse.service.metrics.tally import Tally, Totals
 from streamfuse.service.pending import Request
-from streamfuse.service.refusals import BusyError, GoneError, Refusal, log, log_failure, refusal_for
+from streamfuse.service.refusals import BusyError, GoneError, log, log_failure
+from streamfuse.service.stream import Delivery, Json, Receipt, Stream
+from streamfuse.service.streams.sinks import SinkWorker
 from streamfuse.service.validator import Checked, Validator
 
 Listener = Callable[[Checkpoint], None]
@@ -35,45 +40,53 @@ Listener = Callable[[Checkpoint], None]
 FLUSH_POLL_SECONDS = 0.2
 FLUSH_RETRY_SECONDS = 5.0
 COMMANDS = ""  # the lane of labels, which no matcher can be called
-MAX_PERIODS = 10_000
 
 
 @dataclass(frozen=True)
-class Receipt:
-    """For an accepted request. Once `request.done`, `Service.answer` gives its results."""
-
+class LocalReceipt(Receipt):
     request: Request
-    schema: pa.Schema
-    accepted: float
 
 
-class Service:
-    """Any thread may call any method. Whatever it reports or answers has been committed."""
+class Service(Stream[LocalReceipt]):
+    """It runs until `close`. The engine and the store then stay open."""
 
     def __init__(
         self,
         engine: Engine,
         store: Store,
         limits: Limits,
-        sources: Sequence[Source] = (),
         listeners: Sequence[Listener] = (),
+        *,
+        sources: Sequence[Source] = (),
+        sinks: Sequence[Sink] = (),
+        notifiers: Sequence[Notifier] = (),
     ) -> None:
-        self.store, self.limits = store, limits
-        self._traffic = Traffic()
+        super().__init__(limits)
+        self.store, self.name = store, store.name
         # A lane for each matcher: a producer that runs ahead must not keep out the parts that it waits for.
         self._quota = Quota(limits.full_share)
-        self._listeners: list[Listener] = list(listeners)
-        self._summarized: tuple[State | None, dict[str, Any]] = None, {}
+        self._tally = Tally()
+        self._listeners: list[Listener] = [*listeners, self._tally.take]
+        self._summarized: tuple[State | None, Json] = None, {}
+        # Before the loop starts: sources need no client to bring the first commit.
+        self._workers = [*make_workers(notifiers, store), *(SinkWorker(sink, store) for sink in sinks)]
+        hold_back_retention(self._workers, store)
         self._loop = Loop(engine, store, limits, self._committed, sources, self._traffic)
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush_when_due, name="flush", daemon=True)
         self._flusher.start()
+        self._delivering = ExitStack()
+        self._delivering.enter_context(delivering(self._workers))
 
     def close(self) -> None:
-        """Answer what was accepted and refuse the rest. The store stays open for reading."""
-        self._loop.drain()
-        self._closing.set()
-        self._flusher.join()
+        with self._delivering:
+            self._loop.drain()
+            self._closing.set()
+            self._flusher.join()
+
+    @property
+    def columns(self) -> pa.Schema:
+        return self.store.schema
 
     @property
     def plan(self) -> Plan:
@@ -85,15 +98,13 @@ class Service:
 
     @property
     def unready(self) -> str | None:
-        """Why new probes are refused, if they are."""
         return None if self._loop.closed is None else str(self._loop.closed)
 
     def subscribe(self, listener: Listener) -> None:
         """It is called on the scoring thread with each committed checkpoint, so it must be quick."""
         self._listeners.append(listener)
 
-    def summary(self) -> dict[str, Any]:
-        """The figures of summary.json, and this process's `traffic`. Do not change what it returns."""
+    def summary(self) -> Json:
         (_, plan, state), (known, summary) = self.store.snapshot, self._summarized
         if state is not known:
             summary = summarize(plan, state)
@@ -101,12 +112,21 @@ class Service:
             self._summarized = state, summary
         return {**summary, "traffic": self.traffic()}
 
-    def traffic(self) -> dict[str, Any]:
+    def traffic(self) -> Json:
         sources = self._loop.consumer.figures() if self._loop.consumer else {}
         return {**self._traffic.figures(self.plan.names), "pending": self._loop.pending, "sources": sources}
 
-    def results(self, after: int | None, limit: int) -> pa.RecordBatch:
-        """The next results after this sequence, or the oldest that are kept. It never skips one."""
+    def totals(self) -> tuple[int, dict[str, Totals]]:
+        return self._tally.totals()
+
+    def deliveries(self) -> list[Delivery]:
+        return [Delivery(own.kind, own.name, own.backlog, own.failures, own.error) for own in self._workers]
+
+    def free_bytes(self) -> int | None:
+        return shutil.disk_usage(self.store.directory).free
+
+    def results(self, after: int | None, limit: int, partition: int | None = None) -> pa.RecordBatch:
+        _check_none(partition)
         stored, first = self.store.snapshot.probes, 0 if after is None else after + 1
         page = read_page(self.store, first, limit)
         kept = page["sequence"][0].as_py() if len(page) else stored
@@ -114,61 +134,52 @@ class Service:
             raise GoneError(f"Results {first} to {kept - 1} are no longer kept. Go on with after={kept - 1}.")
         return page
 
-    def awaits_results(self, after: int | None) -> bool:
-        """Whether a reader who has come this far should wait."""
+    def awaits_results(self, after: int | None, partition: int | None = None) -> bool:
+        _check_none(partition)
         return self.store.snapshot.probes <= (0 if after is None else after + 1) and not self._loop.stopping
 
-    def alerts(self, after: int = 0, limit: int = -1) -> list[dict[str, Any]]:
-        """Changes of state, oldest first, from the one after this id."""
+    def alerts(self, after: int = 0, limit: int = -1) -> list[Json]:
         return [
             {"id": stored.id, "time": stored.time.isoformat(), **asdict(stored.alert)}
             for stored in self.store.alerts(after, limit)
         ]
 
-    def corrections(self, after: int = 0, limit: int = -1) -> list[dict[str, Any]]:
-        """Answers that a broken matcher spoiled, oldest first, from the one after this id."""
+    def corrections(self, after: int = 0, limit: int = -1) -> list[Json]:
         return [
             {"id": stored.id, "time": stored.time.isoformat(), **asdict(stored.correction)}
             for stored in self.store.corrections(after, limit)
         ]
 
-    def history(
-        self, start: float | None, end: float | None, step: int, segment: str | None
-    ) -> list[dict[str, Any]]:
-        """Times are seconds since 1970. By default it covers the last day."""
-        end = time.time() + 1 if end is None else end
-        start = end - 86_400 if start is None else start
-        if not 0 < end - start <= MAX_PERIODS * step:
-            raise InputError(f"The end must follow the start by up to {MAX_PERIODS:,} steps.")
-        return self.store.history(int(start), int(end), step, segment)
+    def dead_letters(self, after: int, limit: int, partition: int | None = None) -> list[Json]:
+        _check_none(partition)
+        return self.store.inbox.dead_letters(after, limit)
 
-    def look_up(self, probe_id: str) -> dict[str, Any] | None:
-        """A probe's answer, the label now in force, and its audit record."""
+    def dead_letter_body(self, number: int, partition: int | None = None) -> bytes | None:
+        _check_none(partition)
+        return self.store.inbox.dead_letter_body(number)
+
+    def look_up(self, probe_id: str) -> Json | None:
         sequence = self.store.sequences([probe_id]).get(probe_id)
-        if sequence is None:
-            return None
-        results = self.store.results([sequence])
-        return {
-            "result": result_rows(results)[0],
-            **self.store.with_late_labels(results).select(["truth", "enrolled"]).to_pylist()[0],
-            "audit": self.store.audit(sequence),
-        }
+        return None if sequence is None else self._record(self.store.results([sequence]))
+
+    def look_up_at(self, sequence: int, partition: int | None = None) -> Json | None:
+        _check_none(partition)
+        results = read_page(self.store, sequence, 1)
+        return self._record(results) if results["sequence"].to_pylist() == [sequence] else None
 
     def validator(self, schema: pa.Schema) -> Validator:
         return Validator(schema, self.plan, self.limits)
 
-    def submit(self, checked: Checked, wait: float = 0.0) -> Receipt:
-        """Raises BusyError if there is no room within `wait` seconds."""
+    def submit(self, checked: Checked, wait: float = 0.0) -> LocalReceipt:
         submission = checked.submission
         size = checked.size * len(self.plan.names) // len(submission.matchers)
         share = self.limits.share(len(submission.ids), size)
         request = Request(submission, self._reserve(dict.fromkeys(submission.matchers, share), wait))
-        receipt = Receipt(request, checked.answer_schema, time.monotonic())
+        receipt = LocalReceipt(request.done, checked.answer_schema, time.monotonic(), request)
         self._loop.put(request)
         return receipt
 
-    def answer(self, receipt: Receipt) -> pa.RecordBatch:
-        """One result for each row of the request. Waits for the commit, or raises the refusal."""
+    def answer(self, receipt: LocalReceipt) -> pa.RecordBatch:
         request = receipt.request
         results = request.done.result()
         if results is None:
@@ -178,39 +189,57 @@ class Service:
         self._traffic.answered(time.monotonic() - receipt.accepted)
         return conformed(results, _with_matchers_of(results, receipt.schema))
 
-    def label(self, labels: Mapping[str, Truth]) -> "Future[dict[str, Any]]":
-        """Label earlier probes, as `Partition.label` does. Pending probes are waited for."""
+    def label(self, labels: Mapping[str, Truth]) -> "Future[Json]":
         size = sum(len(probe_id) + len(str(truth)) for probe_id, truth in labels.items())
-        return self._command(lambda partition: partition.label(labels), list(labels), size)
+        return self.command(lambda partition: partition.label(labels), list(labels), size)
 
-    def accept(self, matcher: str) -> "Future[dict[str, Any]]":
-        """Take a matcher's present scores as its normal ones."""
-        return self._command(lambda partition: partition.accept(matcher))
+    def accept(self, matcher: str) -> "Future[Json]":
+        return self.command(lambda partition: partition.accept(matcher))
 
-    def configure(self, patch: Mapping[str, Any], reason: str | None = None) -> "Future[dict[str, Any]]":
-        """Change the settings. A model must come as its contents: no client names a file of the service's."""
+    def configure(self, patch: Mapping[str, Any], reason: str | None = None) -> "Future[Json]":
         if isinstance(patch, Mapping) and not isinstance(patch.get("model"), Mapping | None):
             raise SettingsError("Send a model as the JSON that its file holds, not as a path.")
 
-        def change(partition: Partition) -> dict[str, Any]:
-            while not partition.idle:  # these probes were joined for the matchers as they are now
-                partition.advance()
-            return partition.configure(patch, reason)
+        return self.change(lambda partition: partition.configure(patch, reason))
 
-        return self._command(change)
-
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return self.store.snapshot.configuration.shown()
 
-    def model(self) -> Model:
+    def changes(self) -> list[Json]:
+        return self.store.changes()
+
+    def model(self, partition: int | None = None) -> Model:
+        _check_none(partition)
         snapshot = self.store.snapshot
         return frozen_model(snapshot.plan, snapshot.probes)
 
-    def refuse(self, reason: BaseException | Refusal) -> Refusal:
-        """Count a refusal, and put it in terms for the client."""
-        refusal = reason if isinstance(reason, Refusal) else refusal_for(reason)
-        self._traffic.refused(refusal.status)
-        return refusal
+    def command(
+        self, action: Callable[[Partition], Any], after: Sequence[str] = (), size: int = 0
+    ) -> "Future[Any]":
+        """Run it on the scoring thread, once the probes in `after` are settled."""
+        shares = {COMMANDS: self.limits.share(len(after), size)}
+        self._loop.put(command := Command(action, list(after), self._reserve(shares, 0.0)))
+        return command.done
+
+    def change(self, action: Callable[[Partition], Any]) -> "Future[Any]":
+        """A command that waits for the probes that were joined for the matchers as they are now."""
+
+        def when_idle(partition: Partition) -> Any:
+            while not partition.idle:
+                partition.advance()
+            return action(partition)
+
+        return self.command(when_idle)
+
+    def _history(self, start: int, end: int, step: int, segment: str | None) -> list[Json]:
+        return self.store.history(start, end, step, segment)
+
+    def _record(self, results: pa.RecordBatch) -> Json:
+        return {
+            "result": result_rows(results)[0],
+            **self.store.with_late_labels(results).select(["truth", "enrolled"]).to_pylist()[0],
+            "audit": self.store.audit(results["sequence"][0].as_py()),
+        }
 
     def _reserve(self, shares: Mapping[str, int], wait: float) -> "Future[Any]":
         if not self._quota.take(shares, wait):
@@ -218,15 +247,6 @@ class Service:
         done: Future[Any] = Future()
         done.add_done_callback(lambda _: self._quota.give_back(shares))
         return done
-
-    def _command(
-        self, action: Callable[[Partition], Any], after: Sequence[str] = (), size: int = 0
-    ) -> "Future[Any]":
-        command = Command(
-            action, list(after), self._reserve({COMMANDS: self.limits.share(len(after), size)}, 0.0)
-        )
-        self._loop.put(command)
-        return command.done
 
     def _stored_results(self, request: Request) -> pa.RecordBatch:
         """A probe that no active matcher sent has no answer: its row holds only its id."""
@@ -252,6 +272,7 @@ class Service:
         while not self._closing.wait(pause):
             pause = FLUSH_POLL_SECONDS
             try:
+                self._tally.totals()  # it would otherwise hold every result
                 if self.store.flush_due:
                     self.store.flush()
             except StorageError as error:
@@ -260,6 +281,11 @@ class Service:
             except Exception as error:
                 log_failure("Results could not be written to Parquet", error)
                 pause = FLUSH_RETRY_SECONDS
+
+
+def _check_none(partition: int | None) -> None:
+    if partition is not None:
+        raise InputError("This stream has no partitions.")
 
 
 def _with_matchers_of(results: pa.RecordBatch, schema: pa.Schema) -> pa.Schema:

@@ -109,7 +109,7 @@ def test_damaged_json(start):
 
 def test_schemathesis_finds_no_server_error(start, tmp_path):
     server = start(deadline=0.001, token="secret")
-    server.service.awaits_results = lambda after: False  # or each generated `wait` would be sat out
+    server.service.awaits_results = lambda *_: False  # or each generated `wait` would be sat out
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.http_url}/openapi.json"),

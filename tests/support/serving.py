@@ -21,6 +21,7 @@ from streamfuse.runtime.store import Store
 from streamfuse.service.access import Access, Address
 from streamfuse.service.limits import Limits
 from streamfuse.service.server import serving as serving_on_threads
+from streamfuse.service.service import Service
 from tests.support.actors import survivors, wait_until
 from tests.support.cli import STREAMFUSE
 
@@ -100,16 +101,14 @@ def serving_here(
     with ExitStack() as stack:
         opened = Store(out, configuration, matchers, **{"horizon": 10**6, **(store or {})})
         stack.callback(opened.close)
-        server = stack.enter_context(
-            serving_on_threads(
-                LocalEngine(capacity=3),
-                opened,
-                limits,
-                access,
-                sources=[registry.make(Source, own) for own in sources],
-                sinks=[registry.make(Sink, own) for own in sinks],
-            )
+        service = Service(
+            LocalEngine(capacity=3),
+            opened,
+            limits,
+            sources=[registry.make(Source, own) for own in sources],
+            sinks=[registry.make(Sink, own) for own in sinks],
         )
+        server = stack.enter_context(serving_on_threads(service, access))
         http = stack.enter_context(_http(server.http, token))
         yield Server(out, server.http, server.flight, http, token, service=server.service)
 

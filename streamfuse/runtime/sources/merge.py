@@ -60,6 +60,13 @@ class Merge:
         """Why a source cannot be read, for each that cannot."""
         return {label: reason for (label, _), reason in self._errors.copy().items()}
 
+    def lags(self) -> dict[str, float]:
+        """For each source with messages that wait, the age in seconds of the oldest."""
+        with self._changed:
+            oldest = [own.messages[0][0] for own in self._buffers if own.messages]
+        oldest.sort(key=lambda message: -message.time)
+        return {message.source: max(time.time() - message.time, 0.0) for message in oldest if message.time}
+
     def take(self) -> Received | None:
         with self._changed:
             waiting = [own for own in self._buffers if own.messages]

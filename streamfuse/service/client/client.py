@@ -136,11 +136,11 @@ class Client:
         """Those in force, in the shape of the TOML file."""
         return self._act("settings", "")
 
-    def model(self) -> dict[str, Any]:
+    def model(self, *, partition: int | None = None) -> dict[str, Any]:
         """The methods in force, with all that they have learned, as a model that learns no more."""
         from streamfuse.scoring.model import Model  # a client that only sends needs none of scoring
 
-        return Model(self._act("model", ""))
+        return Model(self._act("model", json.dumps(_given(partition=partition))))
 
     def accept(self, matcher: str) -> None:
         """Take this matcher's present scores as its normal ones, after a deliberate change."""
@@ -157,19 +157,20 @@ class Client:
         """The answers that a broken matcher spoiled, oldest first, from the one after this `id`."""
         return self._pages("corrections", after)
 
-    def dead_letters(self, after: int = 0) -> list[dict[str, Any]]:
+    def dead_letters(self, after: int = 0, *, partition: int | None = None) -> list[dict[str, Any]]:
         """The sources' messages that were set aside, oldest first, from the one after this `id`."""
-        return self._pages("dead_letters", after)
+        return self._pages("dead_letters", after, lambda n: json.dumps(_given(after=n, partition=partition)))
 
-    def results(self, after: int | None = None, *, follow: bool = False) -> Iterator[pa.RecordBatch]:
+    def results(
+        self, after: int | None = None, *, follow: bool = False, partition: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
         """The stored results in order, from the one after this `sequence` or from the oldest that is kept.
 
         It ends at the latest or, with `follow`, waits for more. It raises InputError rather than skip any.
+        Where the stream has partitions, each has its own sequence: name the `partition`.
         """
-        query: dict[str, float] = {"wait": FOLLOW_SECONDS if follow else 0}
         while True:
-            if after is not None:
-                query["after"] = index(after)
+            query = _given(after=after, partition=partition, wait=FOLLOW_SECONDS if follow else 0)
             page = self._retried(partial(self._transport.results, query))
             if len(page):
                 after = page["sequence"][-1].as_py()
@@ -186,9 +187,9 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _pages(self, action: str, after: int) -> list[dict[str, Any]]:
+    def _pages(self, action: str, after: int, body: Callable[[int], str] = str) -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = []
-        while page := self._act(action, str(found[-1]["id"] if found else after))[action]:
+        while page := self._act(action, body(found[-1]["id"] if found else after))[action]:
             found += page
         return found
 
@@ -214,6 +215,10 @@ class Client:
             raise ConnectionError(
                 f"{self._url} took no request for {self._retry_seconds:g} s: {error}"
             ) from None
+
+
+def _given(**parameters: int | None) -> dict[str, int]:
+    return {name: index(value) for name, value in parameters.items() if value is not None}
 
 
 def _as_json(value: Any) -> Any:

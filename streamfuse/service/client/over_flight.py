@@ -46,7 +46,7 @@ class OverFlight:
             )
         return json.loads(result.body.to_pybytes())
 
-    def results(self, query: dict[str, float]) -> pa.Table:
+    def results(self, query: dict[str, int]) -> pa.Table:
         ticket = flight.Ticket(json.dumps(query))
         with _translated():
             return self._watchdog.call(lambda: self._flight.do_get(ticket, self._options()).read_all())

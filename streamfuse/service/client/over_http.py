@@ -1,5 +1,6 @@
 """The client over HTTP: one request at a time, which keeps the order."""
 
+import json
 import ssl
 from collections import deque
 from collections.abc import Iterator
@@ -43,14 +44,14 @@ class OverHttp:
             "summary": lambda: self._request("/v1/summary"),
             "alerts": lambda: self._request(f"/v1/alerts?after={int(body)}"),
             "corrections": lambda: self._request(f"/v1/corrections?after={int(body)}"),
-            "dead_letters": lambda: self._request(f"/v1/dead-letters?after={int(body)}"),
+            "dead_letters": lambda: self._request(f"/v1/dead-letters?{urlencode(json.loads(body))}"),
             "settings": lambda: self._request("/v1/settings"),
-            "model": lambda: self._request("/v1/model"),
+            "model": lambda: self._request(f"/v1/model?{urlencode(json.loads(body))}"),
             "configure": lambda: self._request("/v1/settings", body, method="PATCH"),
         }
         return routes[action]().json()
 
-    def results(self, query: dict[str, float]) -> pa.Table:
+    def results(self, query: dict[str, int]) -> pa.Table:
         body = self._request(f"/v1/results?{urlencode(query)}", kind=ARROW).content
         return pa.ipc.open_stream(body).read_all()
 

@@ -26,7 +26,7 @@ class Transport(Protocol):
     def act(self, action: str, body: bytes) -> Any:
         """One of the Flight actions, or its HTTP route."""
 
-    def results(self, query: dict[str, float]) -> pa.Table:
+    def results(self, query: dict[str, int]) -> pa.Table:
         """One page, for the parameters of GET /v1/results."""
 
     def close(self) -> None: ...

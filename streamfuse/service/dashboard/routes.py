@@ -1,14 +1,17 @@
 """The page, its files and its data. The service's guard has checked the token before any of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 
-from streamfuse.service.dashboard.samples import KEPT_MINUTES
+from streamfuse.service.dashboard.samples import KEPT_MINUTES, SampleBuffer
 from streamfuse.service.dashboard.view import View
+from streamfuse.service.stream import AnyStream
 
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -19,7 +22,16 @@ POLICY = (
 )
 
 
-def dashboard_routes(view: View) -> APIRouter:
+@contextmanager
+def dashboard(app: FastAPI, service: AnyStream) -> Iterator[None]:
+    """Adds the routes, and records what the charts show until the block ends."""
+    buffer = SampleBuffer(service)
+    app.include_router(_routes(View(service, buffer)), include_in_schema=False)
+    with buffer.recording():
+        yield
+
+
+def _routes(view: View) -> APIRouter:
     router = APIRouter()
     static = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from streamfuse.service.dashboard.agreement import RecentAgreement
 from streamfuse.service.metrics.selection import telling_windows
-from streamfuse.service.metrics.tally import Tally, Totals
+from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.refusals import log_failure
-from streamfuse.service.service import Service
+from streamfuse.service.stream import AnyStream
 
 SAMPLE_SECONDS = 2
 KEPT_MINUTES = 60
@@ -34,8 +34,8 @@ class Sample:
 
 
 class SampleBuffer:
-    def __init__(self, service: Service, tally: Tally) -> None:
-        self._service, self._tally = service, tally
+    def __init__(self, service: AnyStream) -> None:
+        self._service = service
         self.agreement = RecentAgreement(service.summary())
         self._samples = deque([self._sample(0)], KEPT_SAMPLES)
 
@@ -67,7 +67,7 @@ class SampleBuffer:
                 log_failure("The dashboard missed a sample", error)
 
     def _sample(self, number: int) -> Sample:
-        (probes, totals), now, summary = self._tally.totals(), time.time(), self._service.summary()
+        (probes, totals), now, summary = self._service.totals(), time.time(), self._service.summary()
         traffic, windows = summary["traffic"], telling_windows(summary)
         return Sample(
             number=number,

@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote
 
 from streamfuse.plugin import Notice
-from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.service.dashboard.samples import Sample
 from streamfuse.service.dashboard.series import lately
+from streamfuse.service.stream import Delivery
 
 QUIET_SECONDS = 60
 
@@ -68,7 +68,7 @@ def alert_problem(notice: Notice) -> Problem:
 
 
 def service_problems(
-    unready: str | None, deadline: float, samples: Sequence[Sample], workers: Sequence[Worker]
+    unready: str | None, deadline: float, samples: Sequence[Sample], workers: Sequence[Delivery]
 ) -> Iterator[Problem]:
     if unready:
         yield Problem("critical", "New probes are refused", unready, "See the service's log.")

@@ -3,13 +3,13 @@
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from streamfuse.analysis.explain import explain_result
 from streamfuse.monitor.alerts import identity
 from streamfuse.plugin import Notice
-from streamfuse.runtime.outbox.delivery import Worker
-from streamfuse.runtime.outbox.notices import Firing, follow, read_notices
+from streamfuse.runtime.outbox.notices import Firing, follow, severity
 from streamfuse.service.dashboard import series
 from streamfuse.service.dashboard.samples import SAMPLE_SECONDS, SampleBuffer
 from streamfuse.service.dashboard.series import SHARES, STEADY_SECONDS, Span, lately, steadied
@@ -23,7 +23,7 @@ from streamfuse.service.dashboard.verdict import (
     where,
 )
 from streamfuse.service.metrics.selection import scored_matchers, telling_windows
-from streamfuse.service.service import Service
+from streamfuse.service.stream import AnyStream
 
 Json = dict[str, Any]
 
@@ -33,8 +33,8 @@ QUANTILES = {"p50": 0.5, "p99": 0.99}
 
 
 class View:
-    def __init__(self, service: Service, buffer: SampleBuffer, workers: Sequence[Worker]) -> None:
-        self._service, self._buffer, self._workers = service, buffer, workers
+    def __init__(self, service: AnyStream, buffer: SampleBuffer) -> None:
+        self._service, self._buffer = service, buffer
         self._lock = threading.Lock()
         self._notices: deque[Notice] = deque(maxlen=KEPT_NOTICES)
         self._firing: Firing = {}
@@ -46,7 +46,7 @@ class View:
         end = spans[-1].end.time if spans else now.end.time
         start = min(spans[0].end.time if spans else end, end - SHORTEST_AXIS_SECONDS)
         problems = [
-            *service_problems(service.unready, service.limits.deadline, samples, self._workers),
+            *service_problems(service.unready, service.limits.deadline, samples, service.deliveries()),
             *source_problems(summary["traffic"]["sources"]),
             *map(alert_problem, firing),
         ]
@@ -94,7 +94,9 @@ class View:
     def _alerts(self) -> tuple[list[Notice], list[Notice]]:
         """The latest changes of state, and the open alerts."""
         with self._lock:
-            for notice in read_notices(self._service.store, self._notices[-1].id if self._notices else 0):
+            for entry in self._service.alerts(self._notices[-1].id if self._notices else 0):
+                timed = {**entry, "time": datetime.fromisoformat(entry["time"])}
+                notice = Notice(**timed, severity=severity(entry), stream=self._service.name)
                 self._notices.append(notice)
                 self._firing = follow(self._firing, [notice])
             return list(self._notices), list(self._firing.values())

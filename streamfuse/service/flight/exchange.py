@@ -15,7 +15,7 @@ from streamfuse.runtime.store.parts import conformed
 from streamfuse.scoring.results import result_schema
 from streamfuse.service.limits import Quota
 from streamfuse.service.refusals import BusyError, Refusal
-from streamfuse.service.service import Receipt, Service
+from streamfuse.service.stream import AnyStream, Receipt
 from streamfuse.service.validator import Checked
 
 # How long a client may leave answers unread, once it has as many outstanding as it may.
@@ -30,7 +30,7 @@ class Exchange:
     that comes meanwhile is first sent as an empty batch, with the reason in its app_metadata.
     """
 
-    def __init__(self, service: Service, context: Any, reader: Any, writer: Any) -> None:
+    def __init__(self, service: AnyStream, context: Any, reader: Any, writer: Any) -> None:
         self._service, self._context, self._reader, self._writer = service, context, reader, writer
         self._outbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._unwritten = Quota(service.limits.full_share)

@@ -19,7 +19,7 @@ from streamfuse.service.codecs.json import read_change, read_labels, write_json
 from streamfuse.service.flight.exchange import Exchange
 from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import MESSAGE_BYTES, BusyError, Refusal, TooLargeError
-from streamfuse.service.service import Service
+from streamfuse.service.stream import AnyStream
 
 # Each stream has two threads, and may hold one batch that the service has no room for yet.
 MAX_STREAMS = 64
@@ -30,9 +30,10 @@ ACTIONS = {
     "summary": "The figures of GET /v1/summary.",
     "alerts": "The alerts of GET /v1/alerts. The body is empty, or the id of the last one seen.",
     "corrections": "Those of GET /v1/corrections. The body is empty, or the id of the last one seen.",
-    "dead_letters": "Those of GET /v1/dead-letters. The body is empty, or the id of the last one seen.",
+    "dead_letters": "Those of GET /v1/dead-letters. The body is its parameters, as JSON.",
+    "routing": "The endpoints of GET /v1/routing.",
     "settings": "The settings of GET /v1/settings.",
-    "model": "The model of GET /v1/model.",
+    "model": "The model of GET /v1/model. The body is empty, or its parameters as JSON.",
     "configure": "Change the settings. The body is that of PATCH /v1/settings.",
 }
 ADMIN_ACTIONS = ("accept", "configure")
@@ -46,6 +47,7 @@ class ResultsTicket(BaseModel):
     after: int | None = Field(None, ge=-1, lt=2**53)
     limit: int = Field(PAGE, ge=1, le=LONGEST_PAGE)
     wait: float = Field(0, ge=0, le=LONGEST_WAIT)
+    partition: int | None = Field(None, ge=0, lt=2**31)
 
 
 def reuse_large_buffers() -> None:
@@ -74,7 +76,7 @@ class Caller(flight.ServerMiddleware):  # type: ignore[misc]
 
 
 class AuthMiddleware(flight.ServerMiddlewareFactory):  # type: ignore[misc]
-    def __init__(self, service: Service, access: Access) -> None:
+    def __init__(self, service: AnyStream, access: Access) -> None:
         self._service, self._access = service, access
 
     def start_call(self, info: Any, headers: dict[str, list[str]]) -> Caller:
@@ -88,7 +90,7 @@ class AuthMiddleware(flight.ServerMiddlewareFactory):  # type: ignore[misc]
 class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
     """It listens as soon as it is made."""
 
-    def __init__(self, service: Service, access: Access, address: Address) -> None:
+    def __init__(self, service: AnyStream, access: Access, address: Address) -> None:
         reuse_large_buffers()
         self._service, self._access = service, access
         self._streams = threading.Semaphore(MAX_STREAMS)
@@ -127,11 +129,13 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
         try:
             asked = _read_ticket(ticket.ticket)
             end = time.monotonic() + asked.wait
-            while (
-                service.awaits_results(asked.after) and time.monotonic() < end and not context.is_cancelled()
-            ):
+            while service.awaits_results(asked.after, asked.partition) and not context.is_cancelled():
+                if time.monotonic() >= end:
+                    break
                 time.sleep(WAIT_POLL_SECONDS)
-            return flight.RecordBatchStream(pa.table(service.results(asked.after, asked.limit)))
+            return flight.RecordBatchStream(
+                pa.table(service.results(asked.after, asked.limit, asked.partition))
+            )
         except Exception as error:
             raise flight_error(service.refuse(error)) from None
 
@@ -157,14 +161,19 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             "summary": service.summary,
             "alerts": lambda: {"alerts": service.alerts(_last_id(data), PAGE)},
             "corrections": lambda: {"corrections": service.corrections(_last_id(data), PAGE)},
-            "dead_letters": lambda: {"dead_letters": service.store.inbox.dead_letters(_last_id(data), PAGE)},
+            "dead_letters": lambda: _dead_letters(service, _read_ticket(data)),
             "settings": service.settings,
-            "model": service.model,
+            "model": lambda: service.model(_read_ticket(data).partition),
+            "routing": service.routing,
             "configure": lambda: service.configure(*read_change(data)).result(),
         }
         if name not in actions:
             raise InputError(f"There is no action called {name!r}. {suggest(name, actions)}")
         return actions[name]()
+
+
+def _dead_letters(service: AnyStream, asked: ResultsTicket) -> dict[str, Any]:
+    return {"dead_letters": service.dead_letters(asked.after or 0, asked.limit, asked.partition)}
 
 
 def _read_ticket(text: bytes) -> ResultsTicket:

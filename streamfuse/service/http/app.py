@@ -31,7 +31,7 @@ from streamfuse.service.http.bodies import Bodies, media_type
 from streamfuse.service.http.middleware import AuthMiddleware, refusal_response
 from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, REQUEST_OVERHEAD, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import Refusal
-from streamfuse.service.service import Receipt, Service
+from streamfuse.service.stream import AnyStream, Receipt
 
 T = TypeVar("T")
 
@@ -41,6 +41,7 @@ BYTES = "application/octet-stream"
 
 After = Annotated[int, Query(ge=0, lt=2**53, description="The id of the last one already seen.")]
 Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
+Which = Annotated[int | None, Query(ge=0, lt=2**31, description="Where the stream has partitions.")]
 Moment = Annotated[datetime | None, Query(description="ISO 8601, in UTC unless it has an offset.")]
 
 
@@ -51,7 +52,7 @@ class _AnyText(PathConvertor):
 register_url_convertor("any_text", _AnyText())
 
 
-def make_app(service: Service, access: Access) -> FastAPI:
+def make_app(service: AnyStream, access: Access) -> FastAPI:
     # FastAPI's documentation pages load their scripts from another site, so only the description is served.
     app = FastAPI(title="streamfuse", version=version("streamfuse"), docs_url=None, redoc_url=None)
     app.add_middleware(AuthMiddleware, service=service, access=access)
@@ -61,15 +62,15 @@ def make_app(service: Service, access: Access) -> FastAPI:
     app.openapi = lambda: openapi.with_bodies(routes(), service.plan)  # type: ignore[method-assign]
 
     @app.head("/healthz", include_in_schema=False)
-    @app.get("/healthz")
-    async def health() -> dict[str, str]:
-        """The process is up."""
-        return {"status": "ok"}
+    @app.get("/healthz", responses=openapi.REFUSALS)
+    async def health() -> Response:
+        """The process is up, and needs no restart."""
+        return refusal_response(Refusal(503, "It has failed.")) if service.failed else _json({"status": "ok"})
 
     @app.head("/readyz", include_in_schema=False)
     @app.get("/readyz", responses=openapi.REFUSALS)
     async def readiness() -> Response:
-        """New probes are taken: the service is not stopping, and its disk has room."""
+        """New probes can be answered: every partition is there, is not stopping, and can store."""
         ready = service.unready is None
         return _json({"status": "ok"}) if ready else refusal_response(Refusal(503, "New probes are refused."))
 
@@ -87,7 +88,7 @@ def make_app(service: Service, access: Access) -> FastAPI:
     return app
 
 
-def _api(service: Service, access: Access) -> APIRouter:
+def _api(service: AnyStream, access: Access) -> APIRouter:
     router, limits = APIRouter(), service.limits
     bodies = Bodies(2 * limits.request_bytes)
     decoders, encoders, readers = (
@@ -105,8 +106,9 @@ def _api(service: Service, access: Access) -> APIRouter:
             batch, given = read_stream(body, limits.request_bytes), None
         else:
             plan = service.plan
-            batch, given = read_probes(body, (*plan.names, *plan.retired), service.store.schema, limits)
-        return service.submit(service.validator(batch.schema).check(batch, given))
+            batch, given = read_probes(body, (*plan.names, *plan.retired), service.columns, limits)
+        receipt: Receipt = service.submit(service.validator(batch.schema).check(batch, given))
+        return receipt
 
     @router.post("/probes")
     async def score_probes(request: Request) -> Response:
@@ -116,7 +118,7 @@ def _api(service: Service, access: Access) -> APIRouter:
             receipt = await on(decoders, submit, body, kind)
         size = len(body) + REQUEST_OVERHEAD
         del body
-        await asyncio.wrap_future(receipt.request.done)
+        await asyncio.wrap_future(receipt.done)
         with bodies.holding(size):
             return await on(encoders, lambda: _results(service.answer(receipt), request, kind))
 
@@ -126,12 +128,13 @@ def _api(service: Service, access: Access) -> APIRouter:
         after: Annotated[int | None, Query(ge=-1, lt=2**53, description="The last sequence seen.")] = None,
         limit: Limit = PAGE,
         wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds, if there is none.")] = 0,
+        partition: Which = None,
     ) -> Response:
         """Stored results in order, by default from the oldest that is kept. Accept can ask for Arrow."""
         end = time.monotonic() + wait
-        while service.awaits_results(after) and time.monotonic() < end:
+        while service.awaits_results(after, partition) and time.monotonic() < end:
             await asyncio.sleep(WAIT_POLL_SECONDS)
-        return await on(readers, lambda: _results(service.results(after, limit), request, JSON))
+        return await on(readers, lambda: _results(service.results(after, limit, partition), request, JSON))
 
     @router.get("/probes/{probe_id:any_text}")
     def look_up_probe(probe_id: str) -> Response:
@@ -161,9 +164,9 @@ def _api(service: Service, access: Access) -> APIRouter:
         return _json(service.settings())
 
     @router.get("/model")
-    def model() -> Response:
+    def model(partition: Which = None) -> Response:
         """The methods in force, with all that they have learned, as a model file."""
-        return _json(service.model())
+        return _json(service.model(partition))
 
     @router.patch("/settings", dependencies=[Depends(admin)])
     async def change_settings(request: Request) -> Response:
@@ -177,6 +180,11 @@ def _api(service: Service, access: Access) -> APIRouter:
         """The figures of summary.json as of the last commit, and this process's traffic."""
         return _json(service.summary())
 
+    @router.get("/routing")
+    def routing() -> Response:
+        """The Flight endpoint of each partition, and the column whose segments decide between them."""
+        return _json(service.routing())
+
     @router.get("/alerts")
     def alerts(after: After = 0, limit: Limit = PAGE) -> Response:
         """Every change of an alert's state, oldest first."""
@@ -188,14 +196,14 @@ def _api(service: Service, access: Access) -> APIRouter:
         return _json({"corrections": service.corrections(after, limit)})
 
     @router.get("/dead-letters")
-    def dead_letters(after: After = 0, limit: Limit = PAGE) -> Response:
+    def dead_letters(after: After = 0, limit: Limit = PAGE, partition: Which = None) -> Response:
         """The sources' messages that were set aside, each with its reason, oldest first."""
-        return _json({"dead_letters": service.store.inbox.dead_letters(after, limit)})
+        return _json({"dead_letters": service.dead_letters(after, limit, partition)})
 
     @router.get("/dead-letters/{number}", response_class=Response, responses={200: {"content": {BYTES: {}}}})
-    def dead_letter_body(number: Annotated[int, Path(ge=1, lt=2**53)]) -> Response:
+    def dead_letter_body(number: Annotated[int, Path(ge=1, lt=2**53)], partition: Which = None) -> Response:
         """The body of the one with this id, as it came."""
-        if (body := service.store.inbox.dead_letter_body(number)) is None:
+        if (body := service.dead_letter_body(number, partition)) is None:
             raise HTTPException(404, "No message that is kept has this id.")
         return Response(body, media_type=BYTES, headers={"x-content-type-options": "nosniff"})
 

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamfuse.service.access import Access, is_loopback
 from streamfuse.service.refusals import RETRY_SECONDS, Refusal
-from streamfuse.service.service import Service
+from streamfuse.service.stream import AnyStream
 
 OPEN_PATHS = ("/healthz", "/readyz")
 
@@ -26,7 +26,7 @@ def refusal_response(refusal: Refusal) -> JSONResponse:
 class AuthMiddleware:
     """Checks the caller, and turns errors into refusals before the server can log what they quote."""
 
-    def __init__(self, app: ASGIApp, service: Service, access: Access) -> None:
+    def __init__(self, app: ASGIApp, service: AnyStream, access: Access) -> None:
         self._app, self._service, self._access = app, service, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

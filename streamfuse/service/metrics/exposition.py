@@ -1,38 +1,34 @@
 """GET /metrics. Figures are read at each scrape, so scoring pays nothing for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.registry import Collector
 
-from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.service.metrics import families
-from streamfuse.service.metrics.tally import Tally
-from streamfuse.service.service import Service
+from streamfuse.service.stream import AnyStream
 
 TEXT_FORMAT = "text/plain; version=0.0.4"
 
 
 @dataclass(eq=False)
 class _Live(Collector):
-    service: Service
-    tally: Tally
-    workers: Sequence[Worker]
+    service: AnyStream
 
     def collect(self) -> Iterator[Metric]:
         summary = self.service.summary()
-        yield from families.of_stream(summary, self.service.store.name)
-        yield from families.of_matchers(summary, self.tally.totals()[1])
+        yield from families.of_stream(summary, self.service.name)
+        yield from families.of_matchers(summary, self.service.totals()[1])
         yield from families.of_segments(summary)
         yield from families.of_traffic(summary["traffic"])
-        yield from families.of_service(self.service, self.workers)
+        yield from families.of_service(self.service)
 
 
-def metrics_routes(service: Service, tally: Tally, workers: Sequence[Worker]) -> APIRouter:
+def metrics_routes(service: AnyStream) -> APIRouter:
     router, registry = APIRouter(), CollectorRegistry()
-    registry.register(_Live(service, tally, workers))
+    registry.register(_Live(service))
     ProcessCollector(registry=registry)
 
     @router.get("/metrics")

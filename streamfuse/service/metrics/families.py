@@ -1,7 +1,6 @@
 """Every metric. Labels hold names of matchers, segments, rules and notifiers, and never an id."""
 
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from itertools import accumulate, islice
 from typing import Any
@@ -9,11 +8,10 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from streamfuse.monitor.alerts import identity
-from streamfuse.runtime.outbox.delivery import Worker
 from streamfuse.runtime.outbox.notices import severity
 from streamfuse.service.metrics.selection import scored_matchers, telling_windows
 from streamfuse.service.metrics.tally import Totals
-from streamfuse.service.service import Service
+from streamfuse.service.stream import AnyStream
 
 Summary = Mapping[str, Any]
 
@@ -119,6 +117,8 @@ def of_traffic(traffic: Summary) -> Iterator[Metric]:
     sources = traffic["sources"]
     reachable = {name: not own["error"] for name, own in sources.items()}
     yield family("source_up", "1 while the source can be read.", reachable, "source")
+    lags = {name: own["lag_seconds"] for name, own in sources.items()}
+    yield family("source_lag_seconds", "The age of the oldest message that waits.", lags, "source")
     for key, text in (("messages", "Messages committed."), ("dead_letters", "Messages that were set aside.")):
         yield family(f"source_{key}_total", text, {name: own[key] for name, own in sources.items()}, "source")
     latency = traffic["latency"]
@@ -131,11 +131,11 @@ def of_traffic(traffic: Summary) -> Iterator[Metric]:
     )
 
 
-def of_service(service: Service, workers: Sequence[Worker]) -> Iterator[Metric]:
+def of_service(service: AnyStream) -> Iterator[Metric]:
     yield family("build_info", "The version, as a label.", {VERSION: 1}, "version")
     yield family("ready", "1 while new probes are taken.", service.unready is None)
-    free = shutil.disk_usage(service.store.directory).free
-    yield family("disk_free_bytes", "Room on the output directory's disk.", free)
+    yield family("disk_free_bytes", "Room on the output directory's disk.", service.free_bytes())
+    workers = service.deliveries()
     for kind, what in (("notifier", "Alerts or corrections"), ("sink", "Results, alerts or corrections")):
         backlogs = {worker.name: worker.backlog for worker in workers if worker.kind == kind}
         yield family(f"{kind}_backlog", f"{what} not yet delivered.", backlogs, kind)

@@ -50,11 +50,12 @@ class Consumer:
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """By source, as of the last commit. Any thread may ask."""
-        ledger, errors = self._store.inbox.ledger(), self.merge.errors
+        ledger, errors, lags = self._store.inbox.ledger(), self.merge.errors, self.merge.lags()
         return {
             source.label: {
                 "messages": ledger.messages.get(source.label, 0),
                 "dead_letters": ledger.dead_letters.get(source.label, 0),
+                "lag_seconds": lags.get(source.label, 0.0),
                 "error": errors.get(source.label),
             }
             for source in self.merge.sources
