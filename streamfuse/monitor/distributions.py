@@ -6,7 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streamfuse.arrays import Floats
-from streamfuse.monitor.moments import correlations, describe_moments, merge_comoments, merge_moments
+from streamfuse.monitor.moments import (
+    correlations,
+    describe_moments,
+    join_comoments,
+    merge_comoments,
+    merge_moments,
+)
 from streamfuse.monitor.statistics import Statistic
 from streamfuse.plugin import Evidence, State
 from streamfuse.plugin.observer import Axes
@@ -16,15 +22,17 @@ from streamfuse.scoring.kernels.ids import scrambled
 # on batches and need no scale. The standard error of a quantile's rank is at most 0.5 / sqrt(SAMPLE).
 SAMPLE = 1024
 QUANTILES = {"p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95}
+SAMPLED = ("priority", "top_score", "top_wscore")
 CLASSES = ("genuine", "impostor")
+PAIRS = ("genuine_pairs", "impostor_pairs")
 
 
 class Distributions(Statistic):
     name = "distributions"
     axes: ClassVar[Mapping[str, Axes]] = {
-        **dict.fromkeys(("priority", "top_score", "top_wscore", "shortlisted"), ("matcher",)),
+        **dict.fromkeys((*SAMPLED, "shortlisted"), ("matcher",)),
         **dict.fromkeys(CLASSES, (None, "matcher")),
-        **dict.fromkeys(("genuine_pairs", "impostor_pairs"), (None, "matcher", "matcher")),
+        **dict.fromkeys(PAIRS, (None, "matcher", "matcher")),
     }
 
     def start(self, matchers: tuple[str, ...]) -> State:
@@ -41,6 +49,16 @@ class Distributions(Statistic):
         _sample_leaders(evidence, state)
         if evidence.truth.any() or evidence.unenrolled.any():
             _merge_classes(evidence, state)
+
+    def merge(self, one: State, other: State) -> State:
+        sampled = {name: np.hstack([one[name], other[name]]) for name in SAMPLED}
+        kept = np.argsort(sampled["priority"], axis=1, kind="stable")[:, :SAMPLE]
+        return {
+            **{name: np.take_along_axis(values, kept, 1) for name, values in sampled.items()},
+            **{name: merge_moments(one[name], *other[name]) for name in CLASSES},
+            **{name: join_comoments(one[name], other[name]) for name in PAIRS},
+            "shortlisted": one["shortlisted"] | other["shortlisted"],
+        }
 
     def figures(self, state: State, segment: int) -> dict[str, Any]:
         if segment:

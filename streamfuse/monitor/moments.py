@@ -48,10 +48,14 @@ def merge_comoments(comoments: Floats, samples: Floats) -> Floats:
     shift = centred.T @ present / np.maximum(count, 1)
     squares = (centred**2).T @ present - count * shift**2
     products = centred.T @ centred - count * shift * shift.T
+    return join_comoments(comoments, np.stack([count, origin[:, None] + shift, squares, products]))
 
+
+def join_comoments(comoments: Floats, other: Floats) -> Floats:
+    count, mean, squares, products = other
     total = comoments[0] + count
     share = count / np.maximum(total, 1)
-    step = origin[:, None] + shift - comoments[1]
+    step = mean - comoments[1]
     between = comoments[0] * share * step
     return np.stack(
         [

@@ -46,6 +46,9 @@ class Shadows(Statistic):
         _judge(state, labels, labels.old_truth, compared, -1)
         _judge(state, labels, labels.truth, compared, +1)
 
+    def merge(self, one: State, other: State) -> State:
+        return {**super().merge(one, other), "first": np.minimum(one["first"], other["first"])}
+
     def matcher_figures(self, state: State, segment: int, matcher: int, sign: float) -> dict[str, Any]:
         counts = {name: int(state[name][segment, matcher]) for name in COUNTS}
         return {"comparison": None if state["first"][matcher] == NEVER else counts}

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streamfuse.arrays import AnyArray, Floats, Ints, frozen
-from streamfuse.monitor.moments import describe_moments
+from streamfuse.monitor.moments import describe_moments, merge_moments
 from streamfuse.plugin import Evidence, Observer, State, Status
 from streamfuse.plugin.observer import Axes
 from streamfuse.scoring.kernels.compiled import kernel
@@ -18,6 +18,10 @@ class Statistic(Observer):
     """One of the monitor's own observers. A retired matcher keeps its part of these."""
 
     kind: ClassVar[str] = "statistic"
+
+    def merge(self, one: State, other: State) -> State:
+        """The fields with axes, as if one observer had seen both partitions. Counts are added."""
+        return {field: one[field] + other[field] for field in self.axes}
 
     def figures(self, state: State, segment: int) -> dict[str, Any]:
         """For the summary of a segment or, with 0, of the whole stream."""
@@ -45,6 +49,18 @@ class ScoreStatistics(Statistic):
         rows = (evidence.count, evidence.mean, evidence.std, evidence.min, evidence.top_scores)
         read: Any = map(frozen, (evidence.segment, evidence.status, evidence.invalid, *rows))
         _add_rows(*read, *(state[name] for name in FIELDS))
+
+    def merge(self, one: State, other: State) -> State:
+        names = "count", "mean", "squares"
+        moments = merge_moments(
+            np.stack([one[name].ravel() for name in names]), *(other[name].ravel() for name in names)
+        )
+        return {
+            **super().merge(one, other),
+            **dict(zip(names, moments.reshape(3, *one["count"].shape), strict=True)),
+            "low": np.minimum(one["low"], other["low"]),
+            "high": np.maximum(one["high"], other["high"]),
+        }
 
     def matcher_figures(self, state: State, segment: int, matcher: int, sign: float) -> dict[str, Any]:
         own = {name: state[name][segment, matcher].tolist() for name in FIELDS}

@@ -10,8 +10,17 @@ from streamfuse.scoring.plan import Plan
 
 
 def summarize(plan: Plan, state: State) -> dict[str, Any]:
+    return {**statistics_summary(plan, state), **reports(plan, state)}
+
+
+def reports(plan: Plan, state: State) -> dict[str, Any]:
+    """What the rules and learners say of themselves. Unlike statistics, these do not merge."""
     own = state["observers"]
-    reports = {rule.name: _report(rule, plan, own[f"rules.{rule.name}"]) for rule in plan.rules}
+    rules = {rule.name: _report(rule, plan, own[f"rules.{rule.name}"]) for rule in plan.rules}
+    return {"rules": rules, **_learners(plan, own)}
+
+
+def statistics_summary(plan: Plan, state: State) -> dict[str, Any]:
     whole = _segment(plan, state, 0)
     for matcher in plan.matchers:
         whole["matchers"][matcher.name] |= {
@@ -29,8 +38,6 @@ def summarize(plan: Plan, state: State) -> dict[str, Any]:
         **whole,
         "plan": plan.version,
         "segments": {name: _segment(plan, state, row) for row, name in enumerate(state["segments"]) if row},
-        "rules": reports,
-        **_learners(plan, own),
     }
 
 
