@@ -5,16 +5,17 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
 from streamfuse.cli import display
-from streamfuse.cli.engines import Address, Workers, open_engine
+from streamfuse.cli.engines import Address, Workers, open_engine, open_host
 from streamfuse.cli.options import METHOD, StreamOptions
 from streamfuse.errors import SettingsError, StreamfuseError
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from streamfuse.runtime.checkpoint import Checkpoint
     from streamfuse.service.access import Access
     from streamfuse.service.server import Server
+    from streamfuse.service.stream import AnyStream
 
 TokenFile = Annotated[
     Path | None,
@@ -61,13 +63,29 @@ class NetworkOptions:
 
 def serve(
     *,
-    out: Annotated[Path, Option(metavar="DIR", help="The stream's directory. A stored stream is continued.")],
+    out: Annotated[
+        str,
+        Option(
+            metavar="DIR",
+            help="The stream's directory or, with --store, a URI. A stored stream is continued.",
+        ),
+    ],
+    store: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="STREAMFUSE_STORE", help="A postgresql:// URL, in place of SQLite."),
+    ] = None,
     matchers: Annotated[
         str | None, Option(metavar="A,B,C", help="Those whose scores are awaited. A new stream needs them.")
     ] = None,
     network: NetworkOptions,
     scoring: StreamOptions,
     workers: Workers = 2,
+    partitions: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, max=256, help="Split the stream among so many actors, in place of --workers."
+        ),
+    ] = None,
     address: Address = None,
     name: Annotated[
         str | None,
@@ -124,12 +142,12 @@ def serve(
 ) -> None:
     """Score live traffic from Arrow Flight, HTTP and brokers, until SIGTERM or Ctrl-C."""
     signals: list[int] = []
-    compiling = False
+    starting = False
 
     def stop(number: int, frame: object) -> None:
         signals.append(number)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # another Ctrl-C ends it at once, which loses no answer
-        if compiling and len(signals) == 1:
+        if starting and len(signals) == 1:
             raise KeyboardInterrupt
 
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -137,19 +155,22 @@ def serve(
 
     from streamfuse.plugin import Notifier, Sink, Source
     from streamfuse.plugin.connector import check_labels
-    from streamfuse.runtime.store import Store
+    from streamfuse.runtime.store import Location, Store
+    from streamfuse.service.cluster.door import FrontDoor
+    from streamfuse.service.cluster.spec import StreamSpec
     from streamfuse.service.limits import Limits
     from streamfuse.service.server import check_access, serving
     from streamfuse.service.service import Service
     from streamfuse.service.warming import warm_up
 
-    configuration, access = scoring.configuration(), network.access()
+    configuration, access, registry = scoring.configuration(), network.access(), scoring.registry
+    location = Location(out, store)
     names = None if matchers is None else [each.strip() for each in matchers.split(",")]
-    if names and not out.exists():
+    if names and location.local and not location.local.exists():
         configuration.for_matchers(names)  # a mistake here should leave no directory behind
-    notifiers = [scoring.registry.make(Notifier, spec) for spec in notify or ()]
-    sources = [scoring.registry.make(Source, spec) for spec in source or ()]
-    sinks = [scoring.registry.make(Sink, spec) for spec in sink or ()]
+    notifiers = [registry.make(Notifier, spec) for spec in notify or ()]
+    sources = [registry.make(Source, spec) for spec in source or ()]
+    sinks = [registry.make(Sink, spec) for spec in sink or ()]
     check_labels([*sources, *sinks])
     check_access(access)
     limits = Limits(
@@ -158,38 +179,61 @@ def serve(
         pending_probes=max_pending,
         request_bytes=max_request_mib * 2**20,
     )
+    keeping: dict[str, Any] = {
+        "name": name,
+        "horizon": horizon,
+        "flush_seconds": flush_seconds,
+        "retention_seconds": retention_days and retention_days * 86_400,
+    }
     with ExitStack() as last, ExitStack() as stack:
-        store = Store(
-            out,
-            configuration,
-            names,
-            name=name,
-            horizon=horizon,
-            flush_seconds=flush_seconds,
-            retention_seconds=retention_days and retention_days * 86_400,
-        )
-        stack.callback(store.close)
-        engine = stack.enter_context(closing(open_engine(scoring.registry, workers, address)))
+        start: Callable[[], AnyStream]
+        if partitions:
+            spec = StreamSpec.of(
+                location,
+                configuration,
+                access,
+                partitions=partitions,
+                matchers=names,
+                limits=limits,
+                store_options=keeping,
+                sources=tuple(source or ()),
+                sinks=tuple(sink or ()),
+                notifiers=tuple(notify or ()),
+            )
+            start = partial(FrontDoor, stack.enter_context(open_host(spec, address)), spec)
+        else:
+            opened = stack.enter_context(closing(Store(location, configuration, names, **keeping)))
+            engine = stack.enter_context(closing(open_engine(registry, workers, address)))
+            start = partial(
+                Service,
+                engine,
+                opened,
+                limits,
+                [show_alerts],
+                sources=sources,
+                sinks=sinks,
+                notifiers=notifiers,
+            )
         with suppress(KeyboardInterrupt):
-            compiling = True
+            starting = True
+            if not signals and (location.local or not partitions):  # or nothing is scored on this machine
+                warm_up(registry)
+            starting = bool(partitions)  # a front door may wait long for its partitions
             if not signals:
-                warm_up(scoring.registry)
-            compiling = False
+                service = stack.enter_context(closing(start()))
+            starting = False
         if signals:
             return
-        first = store.snapshot.probes
-        service = Service(
-            engine, store, limits, [show_alerts], sources=sources, sinks=sinks, notifiers=notifiers
-        )
         server = stack.enter_context(serving(service, access))
         last.push(partial(_leave_if_lingering, server))
-        print(f"Stream: {store.name}\nHTTP: {server.http}\nFlight: {server.flight}")
-        print(f"Ready at probe {first:,}.", flush=True)
+        print(f"Stream: {server.service.name}\nHTTP: {server.http}\nFlight: {server.flight}")
+        print(f"Ready at probe {server.service.summary()['probes']:,}.", flush=True)
         while not signals and not server.service.failed:
             time.sleep(0.05)
         if server.service.failed:
             raise StreamfuseError(
-                "The service stopped after an internal error. Every answer given is stored."
+                "The service stopped after an internal error, or another took its stream over. "
+                "Every answer given is stored."
             )
 
 

@@ -1,9 +1,11 @@
 """A stream's settings, and how they change: by a JSON merge patch that is shaped like the TOML file."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,11 @@ class Configuration:
     def plan(self) -> Plan:
         """For the matchers that it names."""
         return make_plan(self.settings, list(self.layer.get("matchers", {})), self.registry)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for the same settings, in any process."""
+        return sha256(json.dumps(self.stored(), sort_keys=True).encode()).hexdigest()
 
     def for_input(self, matchers: Sequence[str], schema: pa.Schema) -> "Configuration":
         """For a stream whose input begins with this schema, which may show its matchers' directions."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfuse.batch.keys import keys_in
 from streamfuse.batch.plain import plain_batch
 from streamfuse.batch.validate import check_arrow, check_batch, check_schema
 from streamfuse.errors import InputError
+from streamfuse.runtime.checkpoint import PARTITION
 from streamfuse.runtime.join.submission import Submission, galleries
 from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.checks.direction import check_shown
@@ -109,6 +111,33 @@ class Validator:
                     raise InputError(
                         f"The column {name!r} holds a time that cannot be read: {error}."
                     ) from error
+
+
+class KeyedValidator(Validator):
+    """For a stream with partitions, whose probes go by the column `by` if they have a value there."""
+
+    def __init__(self, schema: pa.Schema, plan: Plan, limits: Limits, by: str | None) -> None:
+        super().__init__(schema, plan, limits)
+        refuse_partition_column(schema)
+        self.answer_schema = self.answer_schema.insert(len(result_schema(())), PARTITION)
+        self._by = by
+
+    def check(self, batch: pa.RecordBatch, given: Sequence[Collection[str]] | None = None) -> Checked:
+        checked, active = super().check(batch, given), set(self.plan.active)
+        if self._by:
+            keys = keys_in(checked.submission.batch, self._by)
+            for row, (key, sent) in enumerate(zip(keys, checked.submission.digests, strict=True)):
+                if not key and not active <= sent.keys():
+                    raise InputError(
+                        f"Row {row} has only some of the matchers, and no {self._by!r}. That column decides "
+                        "the partition, so each part of a probe needs it to meet the others."
+                    )
+        return checked
+
+
+def refuse_partition_column(schema: pa.Schema) -> None:
+    if PARTITION.name in schema.names:
+        raise InputError(f"The results of this stream have a column {PARTITION.name!r}. Rename yours.")
 
 
 def _is_supported(kind: pa.DataType, nested: bool = False) -> bool:

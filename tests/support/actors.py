@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-SCORING = "ScoringActor"
+SCORING, PARTITION = "ScoringActor", "PartitionActor"
 
 
 def actor_pids(driver, kind):

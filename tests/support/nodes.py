@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
@@ -21,17 +21,27 @@ HEALTH_CHECKS = {
 }
 
 
-class Nodes(NamedTuple):
+@dataclass
+class Nodes:
     address: str
     token: str
     workers: list  # the pid of each worker node's raylet
+    process: subprocess.Popen
+
+    def processes(self, worker):
+        raylet = psutil.Process(self.workers[worker])
+        return [raylet, *raylet.children(recursive=True)]
 
     def signal(self, worker, number):
         """Send a signal to every process of one worker node, as when its machine fails."""
-        raylet = psutil.Process(self.workers[worker])
-        for process in [raylet, *raylet.children(recursive=True)]:
+        for process in self.processes(worker):
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
+
+    def renew(self, worker):
+        """A new node in the place of one that has gone."""
+        print(file=self.process.stdin, flush=True)
+        self.workers[worker] = int(self.process.stdout.readline())
 
 
 @contextmanager
@@ -46,11 +56,12 @@ def three_nodes(cpus, settings=None):
         env={**guarded_environment(Path(folder), token), **(settings or {})},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        text=True,
         start_new_session=True,
     ) as process:
         try:
             address, workers = json.loads(process.stdout.readline())
-            yield Nodes(address, token, workers)
+            yield Nodes(address, token, workers, process)
         finally:
             process.kill()
             sweep(process.pid, folder)
@@ -62,10 +73,16 @@ def _serve(folder, cpus):
     cluster = Cluster()
     local = {"node_ip_address": "127.0.0.1", "resources": {"TPU": 0}, "include_log_monitor": False}
     cluster.add_node(num_cpus=0, include_dashboard=False, no_monitor=True, **local)
-    nodes = [cluster.add_node(num_cpus=int(cpus), **local) for _ in range(2)]
-    raylets = [node.all_processes["raylet"][0].process.pid for node in nodes]
-    print(json.dumps([cluster.address, raylets]), flush=True)
-    sys.stdin.read()
+
+    def add():
+        node = cluster.add_node(num_cpus=int(cpus), wait=False, **local)
+        return node.all_processes["raylet"][0].process.pid
+
+    workers = [add(), add()]
+    cluster.wait_for_nodes()
+    print(json.dumps([cluster.address, workers]), flush=True)
+    for _ in sys.stdin:
+        print(add(), flush=True)
 
 
 if __name__ == "__main__":

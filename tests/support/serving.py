@@ -73,7 +73,7 @@ def serving(out, matchers, *options, token=None, workers=0, env=None, prefix=())
             wait_until(lambda: "Ready at" in log.read_text() or process.poll() is not None, 300)
             assert process.poll() is None, log.read_text()
             urls = dict(line.partition(": ")[::2] for line in log.read_text().splitlines())
-            with _http(urls["HTTP"], token) as http:
+            with http_client(urls["HTTP"], token) as http:
                 yield Server(out, urls["HTTP"], urls["Flight"], http, token, process=process, log_file=log)
         finally:
             _stop(process, signal.SIGTERM)
@@ -109,11 +109,11 @@ def serving_here(
             sinks=[registry.make(Sink, own) for own in sinks],
         )
         server = stack.enter_context(serving_on_threads(service, access))
-        http = stack.enter_context(_http(server.http, token))
+        http = stack.enter_context(http_client(server.http, token))
         yield Server(out, server.http, server.flight, http, token, service=server.service)
 
 
-def _http(url, token):
+def http_client(url, token):
     headers = {"authorization": f"Bearer {token}"} if token else {}
     return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=120)
 

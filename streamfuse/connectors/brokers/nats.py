@@ -125,9 +125,16 @@ class NatsSource(_Nats, Source):
 
     name = "nats"
 
+    subjects: int | None = Field(
+        None, ge=1, le=4096, description="read SUBJECT.0 and on, as so many partitions"
+    )
+
+    def partitions(self) -> list[str]:
+        return list(map(str, range(self.subjects or 1)))
+
     def read(self, partition: str, after: str | None) -> Generator[Sequence[Message], None, None]:
         with self._client() as (client, run):
-            reading = _Reading(client, self.subject)
+            reading = _Reading(client, f"{self.subject}.{partition}" if self.subjects else self.subject)
             if lost := run(reading.open(after)):
                 yield lost
             while True:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from streamfuse.plugin import Message, Source
 from streamfuse.plugin.connector import safe_reason
 from streamfuse.runtime.sources.progress import Positions, Received
+from streamfuse.runtime.sources.share import Share
 
 # Backpressure: reading stops while a partition has its share of this waiting.
 BUFFER_BYTES = 32 * 2**20
@@ -44,7 +45,10 @@ class Merge:
     One thread takes messages. `wake` is called from others when there may be something new.
     """
 
-    def __init__(self, sources: Sequence[Source], positions: Positions, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, sources: Sequence[Source], positions: Positions, wake: Callable[[], None], share: Share
+    ) -> None:
+        self.share = share
         self.sources, self._positions, self._wake = sources, positions, wake
         self._buffers: list[_Buffer] = []
         self._unlisted = {source.label for source in sources}
@@ -122,7 +126,7 @@ class Merge:
             log.warning("The source %s is being read again.", source.label)
 
     def _list(self, source: Source) -> None:
-        partitions = list(source.partitions())
+        partitions = [name for name in source.partitions() if self.share.reads(source, name)]
         with self._changed:
             known = {own.partition for own in self._buffers if own.source is source}
             for partition in partitions:

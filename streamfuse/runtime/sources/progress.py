@@ -37,6 +37,8 @@ class Ledger:
     clock: float = 0.0
     messages: dict[str, int] = field(default_factory=dict)
     dead_letters: dict[str, int] = field(default_factory=dict)
+    labels: dict[str, int] = field(default_factory=dict)
+    labels_found: dict[str, int] = field(default_factory=dict)  # those whose probe was there
     alerting_until: dict[str, float] = field(default_factory=dict)
 
 

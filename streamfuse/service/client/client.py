@@ -26,6 +26,7 @@ from streamfuse.scoring.answer import Answer
 from streamfuse.service.access import checked_token, read_token
 from streamfuse.service.client.over_flight import OverFlight
 from streamfuse.service.client.over_http import OverHttp
+from streamfuse.service.client.over_partitions import OverPartitions
 from streamfuse.service.client.transport import PassingError, Transport
 
 T = TypeVar("T")
@@ -46,6 +47,7 @@ class Client:
     token raises PermissionError, and a refused batch InputError or PluginError.
 
     `token` defaults to STREAMFUSE_TOKEN. `ca_file` is the PEM certificate to trust instead of the system's.
+    Over Flight, scores go straight to a stream's partitions, unless `direct` is false.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Client:
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         retry_seconds: float = 60.0,
+        direct: bool = True,
     ) -> None:
         self._url, self._retry_seconds = url, retry_seconds
         scheme = _scheme_of(url)
@@ -63,7 +66,8 @@ class Client:
                 f"A certificate is given, but {url} is not encrypted. Use grpc+tls:// or https://."
             )
         token = checked_token(token, "The token") if token else read_token(None)
-        self._transport: Transport = (OverHttp if scheme.startswith("http") else OverFlight)(
+        over_flight = OverPartitions if direct else OverFlight
+        self._transport: Transport = (OverHttp if scheme.startswith("http") else over_flight)(
             url,
             {"authorization": f"Bearer {token}"} if token else {},
             Path(ca_file).read_bytes() if ca_file else None,

@@ -25,8 +25,25 @@ CHANNEL = [
 
 
 class OverFlight:
-    def __init__(self, url: str, headers: dict[str, str], authority: bytes | None, patience: float) -> None:
-        self._connect = partial(flight.FlightClient, url, tls_root_certs=authority, generic_options=CHANNEL)
+    """For a partition's own endpoint, give its `name`, and the `hostname` that its certificate is for."""
+
+    def __init__(
+        self,
+        url: str,
+        headers: dict[str, str],
+        authority: bytes | None,
+        patience: float,
+        name: str = "",
+        hostname: str | None = None,
+    ) -> None:
+        self._connect = partial(
+            flight.FlightClient,
+            url,
+            tls_root_certs=authority,
+            override_hostname=hostname,
+            generic_options=CHANNEL,
+        )
+        self._descriptor = flight.FlightDescriptor.for_command(name)
         self._flight, self._watchdog = self._connect(), Watchdog(self._is_silent, patience)
         self._options = partial(
             flight.FlightCallOptions,
@@ -71,7 +88,7 @@ class OverFlight:
         schema = unanswered[0].schema
         with _translated():
             writer, reader = self._watchdog.call(
-                partial(self._flight.do_exchange, flight.FlightDescriptor.for_command(b""), self._options())
+                partial(self._flight.do_exchange, self._descriptor, self._options())
             )
 
         def watched(step: Any, *arguments: Any) -> Any:

@@ -10,6 +10,7 @@ from streamfuse.plugin import Source
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.sources.merge import Merge
 from streamfuse.runtime.sources.progress import Ledger, Received
+from streamfuse.runtime.sources.share import Share
 from streamfuse.runtime.store import Store
 from streamfuse.service.limits import Limits
 from streamfuse.service.metrics.traffic import Traffic
@@ -21,6 +22,7 @@ from streamfuse.service.streams.round import RedoError, Round
 from streamfuse.service.validator import Checked
 
 ROUND_STEPS = 4096
+COUNTS = ("messages", "dead_letters", "labels", "labels_found")
 
 
 class Consumer:
@@ -46,15 +48,16 @@ class Consumer:
         self._ledger: Ledger
         self._join: MessageJoin
         self._restore()
-        self.merge = Merge(sources, store.inbox.positions(), wake)
+        self.merge = Merge(
+            sources, store.inbox.positions(), wake, Share(store.partition, store.partitions or 1)
+        )
 
     def figures(self) -> dict[str, dict[str, Any]]:
         """By source, as of the last commit. Any thread may ask."""
         ledger, errors, lags = self._store.inbox.ledger(), self.merge.errors, self.merge.lags()
         return {
             source.label: {
-                "messages": ledger.messages.get(source.label, 0),
-                "dead_letters": ledger.dead_letters.get(source.label, 0),
+                **{name: getattr(ledger, name).get(source.label, 0) for name in COUNTS},
                 "lag_seconds": lags.get(source.label, 0.0),
                 "error": errors.get(source.label),
             }

@@ -23,7 +23,7 @@ from streamfuse.service.refusals import BusyError, log_failure, refusal_for
 from streamfuse.service.streams.alerts import CALM_SECONDS, announce
 from streamfuse.service.streams.decoding import decode
 from streamfuse.service.streams.join import MessageJoin
-from streamfuse.service.validator import Checked
+from streamfuse.service.validator import Checked, refuse_partition_column
 
 # A round takes no more steps after either of these, so that requests and commits do not wait long.
 ROUND_BYTES, ROUND_SECONDS = 32 * 2**20, 0.1
@@ -134,17 +134,20 @@ class Round:
         except Exception as error:
             reason = refusal_for(error).message
         ledger.clock = timed.time
-        ledger.messages[message.source] = ledger.messages.get(message.source, 0) + 1
         self.taken.append(self._ahead.popleft())
         self._bytes += len(message.body)
         self._progress.positions[message.source, message.partition] = message.position
-        if reason:
-            self._set_aside(message, reason)
+        if self._merge.share.owns(message.partition):
+            _count(ledger.messages, message)
+            if reason:
+                self._set_aside(message, reason)
         return True
 
     def _enter(self, message: Received) -> None:
         content = decode(message, self._partition.store.snapshot.plan, self._join.columns, self._limits)
         if isinstance(content, Checked):
+            if self._merge.share.number is not None:
+                refuse_partition_column(content.submission.batch.schema)
             request = self._join.add_probes(message, content.submission, content.size)
             self._bytes += content.size
             self.resends += request.resends
@@ -165,7 +168,10 @@ class Round:
         message = self._join.take_labels()
         self._labelled.update(labels)
         try:
-            if unknown := self._partition.label(labels)["unknown"]:
+            unknown, share = self._partition.label(labels)["unknown"], self._merge.share
+            _count(self._ledger.labels, message, len(labels) * share.owns(message.partition))
+            _count(self._ledger.labels_found, message, len(labels) - len(unknown))
+            if unknown and not (message.labels and share.partitions > 1):  # or another may have them
                 self._set_aside(
                     message,
                     f"{len(unknown):,} of its {len(labels):,} labels name no probe within the horizon, such "
@@ -214,9 +220,13 @@ class Round:
     def _set_aside(self, message: Received, reason: str) -> None:
         ledger, source = self._ledger, message.source
         self._progress.dead_letters.append(DeadLetter(message, reason))
-        ledger.dead_letters[source] = ledger.dead_letters.get(source, 0) + 1
+        _count(ledger.dead_letters, message)
         if source not in ledger.alerting_until:
             self._alerts.append((source, True))
         # A loss is found after a long absence, when the messages' clock is about to leap.
         since = time.time() if message.lost else max(ledger.clock, message.time)
         ledger.alerting_until[source] = max(ledger.alerting_until.get(source, 0.0), since + CALM_SECONDS)
+
+
+def _count(by_source: dict[str, int], message: Received, more: int = 1) -> None:
+    by_source[message.source] = by_source.get(message.source, 0) + more
