@@ -1,14 +1,13 @@
 """`streamfuse explain`"""
 
-from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
 from streamfuse.cli.display import console, printable, show_alert, show_json, show_table
 from streamfuse.cli.options import Json
+from streamfuse.cli.stored import Database, Stored, readers
 from streamfuse.errors import InputError
 from streamfuse.formatting import number
 
@@ -18,22 +17,18 @@ if TYPE_CHECKING:
 
 
 def explain(
-    directory: Annotated[Path, Argument(metavar="DIR", help="An output directory, even one being served.")],
+    directory: Stored,
     probe_id: Annotated[str, Argument(metavar="PROBE_ID")],
+    store: Database = None,
     json: Json = False,
 ) -> None:
     """Show why a probe got its answer, matcher by matcher."""
     from pydantic_core import to_jsonable_python
 
-    from streamfuse.runtime.store import StoreReader
-
-    with closing(StoreReader.read(directory)) as store:
-        rows = store.with_late_labels(store.search(probe_id)).to_pylist()
-        for row in rows:  # a stream keeps a field for each matcher that it has ever had
-            row["matchers"] = {name: own for name, own in row["matchers"].items() if own}
-        if not rows:
-            raise InputError(f"{directory} holds no probe {probe_id!r}.")
-        answers = [(row, store.audit(row["sequence"]), _open_alerts(store, row["sequence"])) for row in rows]
+    with readers(directory, store) as stores:
+        answers = [answer for own in stores for answer in _answers(own, probe_id)]
+    if not answers:
+        raise InputError(f"{stores[0].location.root} holds no probe {probe_id!r}.")
     if json:
         found = [
             {"result": row, "audit": audit, "open_alerts": list(map(asdict, alerts))}
@@ -47,6 +42,16 @@ def explain(
         _show(*answer)
 
 
+def _answers(
+    store: "StoreReader", probe_id: str
+) -> list[tuple[dict[str, Any], dict[str, Any], list["Alert"]]]:
+    rows = store.with_late_labels(store.search(probe_id)).to_pylist()
+    for row in rows:  # a stream keeps a field for each matcher that it has ever had
+        row["matchers"] = {name: own for name, own in row["matchers"].items() if own}
+    where = {"partition": store.location.partition} if store.partitions else {}
+    return [(row, store.audit(row["sequence"]) | where, _open_alerts(store, row["sequence"])) for row in rows]
+
+
 def _open_alerts(store: "StoreReader", sequence: int) -> list["Alert"]:
     earlier = (stored.alert for stored in store.alerts() if stored.alert.sequence < sequence)
     latest = {(alert.rule, alert.matcher, alert.segment, alert.key): alert for alert in earlier}
@@ -57,7 +62,10 @@ def _show(row: dict[str, Any], audit: dict[str, Any], alerts: list["Alert"]) -> 
     from streamfuse.analysis.explain import describe_answer, describe_matcher
 
     settings, screen = audit["settings"], console()
-    screen.print(printable(f"Probe {row['probe_id']} (sequence {row['sequence']:,})"), style="bold")
+    place = f"sequence {row['sequence']:,}" + (
+        "" if audit.get("partition") is None else f" of partition {audit['partition']}"
+    )
+    screen.print(printable(f"Probe {row['probe_id']} ({place})"), style="bold")
     screen.print(printable(" ".join(describe_answer(row))))
     rows = [
         [

@@ -51,11 +51,11 @@ def test_recent_figures_forget_what_lifetime_ones_keep():
     assert pieces.summary()["segments"] == to_rounding(summary["segments"])
 
 
-def test_rollups_go_by_the_probes_time_and_count_each_probe_once(tmp_path):
+def test_rollups_go_by_the_probes_time_and_count_each_probe_once(out):
     batch = probes(120, wrong_from=100)
-    with opened(tmp_path) as store:
+    with opened(out) as store:
         list(Partition(store).process(cut(batch[:50], 7)))
-    with opened(tmp_path) as store:
+    with opened(out) as store:
         list(Partition(store).process([batch[50:]]))
         before = store.history(NOON, NOON + 3600, 600)
         store.flush()
@@ -73,10 +73,10 @@ def test_rollups_go_by_the_probes_time_and_count_each_probe_once(tmp_path):
     ]
 
 
-def test_without_a_time_the_commits_is_used_and_old_minutes_become_hours(tmp_path, monkeypatch):
+def test_without_a_time_the_commits_is_used_and_old_minutes_become_hours(out, monkeypatch):
     monkeypatch.setattr(rollups, "MINUTES_KEPT", -1)
     now = int(time.time())
-    with opened(tmp_path) as store:
+    with opened(out) as store:
         list(Partition(store).process([probes(30, 30, timed=False), probes(400, 400)]))
         store.flush()
 

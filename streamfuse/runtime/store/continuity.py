@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from hashlib import sha256
 from typing import Any
 
 from streamfuse.errors import SettingsError, suggest
@@ -17,18 +17,19 @@ from streamfuse.runtime.configuration import (
     Layer,
     patch_between,
 )
+from streamfuse.runtime.store.location import Location
 
 log = logging.getLogger(__name__)
 
 
-def check_origin(directory: Path, stored: dict[str, Any], audit: dict[str, Any]) -> None:
+def check_origin(location: Location, stored: dict[str, Any], audit: dict[str, Any]) -> None:
     """Compare the records of two starts."""
     if (stored["input"] is None) != (audit["input"] is None):
         command = "serve" if stored["input"] is None else "run"
-        raise SettingsError(f"{directory} belongs to `streamfuse {command}`. Choose another --out.")
+        raise SettingsError(f"{location} belongs to `streamfuse {command}`. Choose another --out.")
     if stored["input"] != audit["input"]:
         raise SettingsError(
-            f"{directory} was made from other input, or the files have changed. "
+            f"{location} was made from other input, or the files have changed. "
             "Use --overwrite or another --out."
         )
     # Not refused, since mending a plugin is a good reason to continue.
@@ -39,7 +40,7 @@ def check_origin(directory: Path, stored: dict[str, Any], audit: dict[str, Any])
             )
 
 
-def check_partitions(directory: Path, stored: int | None, given: int | None) -> None:
+def check_partitions(location: Location, stored: int | None, given: int | None) -> None:
     if stored != given:
         has, start = (
             (f"has {stored} partitions", f"with --partitions {stored}")
@@ -47,7 +48,7 @@ def check_partitions(directory: Path, stored: int | None, given: int | None) -> 
             else ("is not partitioned", "without --partitions")
         )
         raise SettingsError(
-            f"The stream in {directory} {has}, and that cannot change. "
+            f"The stream in {location} {has}, and that cannot change. "
             f"Start it {start}, or choose another --out."
         )
 
@@ -58,13 +59,13 @@ def installed(layer: Layer, registry: Registry) -> Layer:
     return {**layer, "rules": rules} if "rules" in layer else layer
 
 
-def stored_configuration(directory: Path, layer: Layer, registry: Registry) -> Configuration:
+def stored_configuration(location: Location, layer: Layer, registry: Registry) -> Configuration:
     configuration = Configuration(installed(layer, registry), registry)
     try:
         _ = configuration.plan
     except SettingsError as error:
         raise SettingsError(
-            f"The stream stored in {directory} cannot be taken up without its methods. {error} "
+            f"The stream stored in {location} cannot be taken up without its methods. {error} "
             "Start it with their plugins, and change its settings before you remove one."
         ) from error
     return configuration
@@ -85,7 +86,14 @@ def flags_of(
     return {**flags, "matchers": {name: named.get(name, {}) for name in (*names, *named)}}
 
 
-def restart(step: Checkpoint, directory: Path, before: Layer, now: Layer, live: bool) -> None:
+def remembered(flags: Layer) -> Layer:
+    """As they are kept for the next start. A model becomes a digest, which an erasure need not change."""
+    if "model" not in flags:
+        return flags
+    return {**flags, "model": sha256(json.dumps(flags["model"], sort_keys=True).encode()).hexdigest()}
+
+
+def restart(step: Checkpoint, location: Location, before: Layer, now: Layer, live: bool) -> None:
     """Apply what differs between the flags of the last start and of this one.
 
     So a restart with the same flags keeps whatever was changed while the stream ran.
@@ -100,7 +108,7 @@ def restart(step: Checkpoint, directory: Path, before: Layer, now: Layer, live: 
         changes = patch_between(old.stored(), new.stored())
         reset = step.reconfigure(new, "A restart with other settings or plugins.", changes)
     except SettingsError as error:
-        raise SettingsError(f"The settings do not fit the stream stored in {directory}: {error}") from error
+        raise SettingsError(f"The settings do not fit the stream stored in {location}: {error}") from error
     if step.plans and changes:
         afresh = f" These start afresh: {', '.join(reset)}." if reset else ""
         changed = json.dumps({key: "..." if key == "model" else value for key, value in changes.items()})
@@ -108,9 +116,9 @@ def restart(step: Checkpoint, directory: Path, before: Layer, now: Layer, live: 
 
 
 def _restart_patch(stored: Configuration, before: Layer, now: Layer) -> Layer:
-    patch = patch_between(before, now)
+    patch = patch_between(before, remembered(now))
     if patch.get("model"):  # it replaces methods and thresholds, so any that the flags name are given again
-        patch |= {key: now[key] for key in MODEL_KEYS if key in now}
+        patch |= {key: now[key] for key in ("model", *MODEL_KEYS) if key in now}
         for name, own in now["matchers"].items():
             again = {key: own[key] for key in MODEL_MATCHER_KEYS if key in own}
             patch.setdefault("matchers", {}).setdefault(name, {}).update(again)

@@ -3,47 +3,56 @@
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
-from streamfuse.errors import StorageError
-from streamfuse.plugin import State
+from streamfuse.errors import FencedError, StorageError
 from streamfuse.runtime.checkpoint import Checkpoint, Snapshot
-from streamfuse.runtime.store import files, parts, rollups
+from streamfuse.runtime.store import files, journal, marker, parts, retention, rollups
 from streamfuse.runtime.store.database import Database
-from streamfuse.runtime.store.reader import StoreReader
+from streamfuse.runtime.store.folder import Folder
+from streamfuse.runtime.store.merging import Merger
 
 PART_BYTES = 32 * 2**20
 # Each log's file, its table, which is also its field of a checkpoint, and the column with its lines.
 LOGS = {files.ALERTS: ("alerts", "alert"), files.CORRECTIONS: ("corrections", "correction")}
 
 
-class Exports:
-    """Whatever a crash or a full disk leaves unwritten, the next flush makes good.
+class Stream(Protocol):
+    """As of the last commit."""
 
-    `latest` gives the stream and the results' schema as of the last commit.
-    """
+    snapshot: Snapshot
+    summary: Callable[[], dict[str, Any]]
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+
+class Exports:
+    """Whatever a crash, a full disk or an absent server leaves unwritten, the next flush makes good."""
 
     def __init__(
         self,
         database: Database,
-        latest: Callable[[], tuple[Snapshot, pa.Schema]],
-        summary: Callable[[], dict[str, Any]],
+        home: Folder,
+        results: Folder,
+        stream: Stream,
         flush_seconds: float,
         retention_seconds: float | None,
     ) -> None:
-        self._database, self._directory, self._latest = database, database.directory, latest
+        self._database, self._home, self._results, self._stream = database, home, results, stream
         self._flush_seconds, self._retention = flush_seconds, retention_seconds
-        self._summary = summary
-        self._flushing = threading.Lock()
+        self._merger = Merger(database, results, retention.slack(retention_seconds))
+        self._flushing = threading.RLock()
         self._waiting_bytes, self._stale_since = 0, time.monotonic()
-        self._stale, self._logs_behind = True, set(LOGS)
-        self._scrubbed = False
+        self._stale, self._claimed, self._logs_behind = True, False, set(LOGS)
         self._written_schema: pa.Schema | None = None
-        files.make_folder(database.results)
+        # Nothing could fence an append, so logs grow in place only under the lock of a SQLite directory.
+        self._appending_in = None if database.location.database else home.local
 
     def follow(self, checkpoint: Checkpoint) -> None:
         """Call it after each commit, while still holding the database's lock."""
@@ -51,91 +60,100 @@ class Exports:
         if not self._stale:
             self._stale, self._stale_since = True, time.monotonic()
         for name, (table, _) in LOGS.items():
-            if (entries := getattr(checkpoint, table)) and name not in self._logs_behind:
-                try:
-                    with open(self._directory / name, "a", opener=files.private) as file:
-                        file.writelines(f"{json.dumps(asdict(entry))}\n" for entry in entries)
-                except OSError:
-                    self._logs_behind.add(name)  # the commit stands, and the next flush rewrites the file
+            if (entries := getattr(checkpoint, table)) and not self._appended(name, entries):
+                self._logs_behind.add(name)  # the commit stands, and the next flush rewrites the file
 
     @property
     def due(self) -> bool:
         overdue = time.monotonic() - self._stale_since >= self._flush_seconds
         return self._waiting_bytes >= PART_BYTES or (overdue and (self._stale or self._retention is not None))
 
-    def flush(self) -> None:
+    def flush(self, merge: bool = False) -> None:
         with self._flushing:
             with self._database.lock:
-                (_, plan, state), schema = self._latest()
-                waiting = self._database.query("SELECT first, size FROM journal ORDER BY first")
+                snapshot, schema = self._stream.snapshot, self._stream.schema
                 self._waiting_bytes, self._stale, self._stale_since = 0, False, time.monotonic()
-            try:
+            with self.changing():
                 self._expire()
-                self._write_results(waiting, schema, plan.by, state)
+                self._write_results(snapshot, schema)
                 self._write_logs()
-                with files.replacing(self._directory / files.SUMMARY) as file:
-                    file.write(json.dumps(self._summary(), indent=2).encode() + b"\n")
+                with self._home.replacing(files.SUMMARY) as file:
+                    file.write(json.dumps(self._stream.summary(), indent=2).encode() + b"\n")
+                if merge:
+                    self._merger.merge(schema)
+                retention.scrub_if_due(self._database, self._retention)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Inside, the files are this thread's to change, and no earlier change is half done."""
+        with self._flushing:
+            try:
+                if not self._claimed:
+                    self._claim()
+                self._merger.settle()
+                yield
+            except FencedError:
+                raise
             except (OSError, StorageError) as error:
-                self._stale = True
-                raise StorageError(f"Cannot write to {self._directory}: {error}") from error
+                self._stale, self._claimed = True, False  # a draft may be left
+                raise StorageError(f"Cannot write to {self._home}: {error}") from error
+
+    def rewrite_logs(self) -> None:
+        """At the next flush."""
+        self._logs_behind |= set(LOGS)
+
+    def _claim(self) -> None:
+        shared = self._database.location.database
+        if shared:
+            marker.check(self._database, self._home)
+        self._home.claim()
+        if shared:
+            marker.mark(self._database, self._home)
+        self._results.claim()
+        self._claimed = True
+
+    def _appended(self, name: str, entries: list[Any]) -> bool:
+        if not self._appending_in or name in self._logs_behind:
+            return False
+        try:
+            with open(self._appending_in / name, "a", opener=files.private) as file:
+                file.writelines(f"{json.dumps(asdict(entry))}\n" for entry in entries)
+        except OSError:
+            return False
+        return True
 
     def _write_logs(self) -> None:
-        with self._database.lock:
-            for name in sorted(self._logs_behind):
-                table, column = LOGS[name]
-                lines = self._database.query(f"SELECT {column} FROM {table} ORDER BY id")
-                with files.replacing(self._directory / name) as file:
-                    file.writelines(f"{line}\n".encode() for (line,) in lines)
+        for name in sorted(self._logs_behind):
+            table, column = LOGS[name]
+            # Commits wait for a local disk, as they would append to the old file. They never wait for S3.
+            with self._database.lock if self._appending_in else nullcontext():
                 self._logs_behind.remove(name)
+                try:
+                    lines = self._database.query(f"SELECT {column} FROM {table} ORDER BY id")
+                    with self._home.replacing(name) as file:
+                        for (line,) in lines:
+                            file.write(f"{line}\n".encode())
+                except BaseException:
+                    self._logs_behind.add(name)
+                    raise
 
-    def _write_results(
-        self, waiting: list[tuple[int, int]], schema: pa.Schema, by: str | None, state: State
-    ) -> None:
+    def _write_results(self, snapshot: Snapshot, schema: pa.Schema) -> None:
+        database, (_, plan, state) = self._database, snapshot
         if schema is not self._written_schema:
-            parts.write_columns(self._database.results, schema)
+            parts.write_columns(self._results, schema)
             self._written_schema = schema
-        if not waiting:
-            return
-        first, end, reader = waiting[0][0], sum(waiting[-1]), StoreReader(self._database)
-        batches = (reader.journal_entry(start) for start, _ in waiting)
-        parts.write_part(self._database.results, first, batches, schema)
-        counts = rollups.count(reader.journal(end), by, state)
-        with self._database.transaction():
-            rollups.add(self._database, counts, time.time())
-            self._database.query("DELETE FROM journal WHERE first < ?", end)
-            self._database.query("INSERT INTO parts VALUES (?, ?, ?)", first, end - first, time.time())
-
-    def _first_undelivered(self) -> int:
-        """The first probe whose result or correction a sink or notifier has yet to get."""
-        database, firsts = self._database, [2**62]
-        for key, carries in json.loads(database.note("note:outbox") or "{}").items():
-            done = json.loads(database.note(f"note:{key}"))["done"]
-            if carries == "results":
-                firsts.append(done + 1)
-            elif carries == "corrections":
-                firsts += database.query("SELECT min(sequence) FROM corrections WHERE id > ?", done)[0]
-        return min(first for first in firsts if first is not None)
+        while waiting := journal.page(database, 0, snapshot.probes, 2 * PART_BYTES):
+            first, end = waiting[0].first, waiting[-1].end
+            parts.write_part(self._results, first, (entry.results for entry in waiting), schema)
+            counts = rollups.count(journal.by_minute(waiting, schema), plan.by, state)
+            with database.transaction():
+                rollups.add(database, counts, time.time())
+                database.change("DELETE FROM journal WHERE first < ?", end)
+                database.put("parts", [(first, end - first, time.time())])
 
     def _expire(self) -> None:
-        if self._retention is None:
-            return
-        database, before = self._database, time.time() - self._retention
-        database.query("DELETE FROM dead_letters WHERE time < ?", before)
-        old = database.query(
-            "SELECT first, size FROM parts WHERE time < ? AND first + size <= ? ORDER BY first",
-            before,
-            self._first_undelivered(),
-        )
-        for first, size in old:
-            with database.transaction():
-                database.query("DELETE FROM parts WHERE first = ?", first)
-                for table, column in (("recent", "sequence"), ("labels", "sequence"), ("commits", "first")):
-                    database.query(
-                        f"DELETE FROM {table} WHERE {column} >= ? AND {column} < ?", first, first + size
-                    )
-                corrections = "DELETE FROM corrections WHERE sequence < ? RETURNING id"
-                if database.query(corrections, first + size):
+        if self._retention is not None:
+            with self._database.lock:
+                if retention.expire(self._database, time.time() - self._retention):
                     self._logs_behind.add(files.CORRECTIONS)
-                parts.part_path(self._database.results, first).unlink(missing_ok=True)
-            self._scrubbed = False
-        self._scrubbed = self._scrubbed or database.scrub()
+            self._merger.settle()

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +16,8 @@ ALERTS = "alerts.jsonl"
 CORRECTIONS = "corrections.jsonl"
 SUMMARY = "summary.json"
 LOCK = ".lock"
+# Says which stream of a PostgreSQL database the files belong to.
+MARKER = ".stream"
 CONTENTS = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", RESULTS, ALERTS, CORRECTIONS, SUMMARY)
 
 
@@ -46,7 +48,7 @@ def lock_directory(directory: Path) -> BinaryIO:
 
 
 @contextmanager
-def replacing(path: Path, draft_name: str = ".draft") -> Iterator[BinaryIO]:
+def replacing(path: Path, draft_name: str, confirm: Callable[[], None] = lambda: None) -> Iterator[BinaryIO]:
     """The file appears under its name only once it is complete and on disk."""
     draft = path.with_name(draft_name)  # Parquet readers pass over names that start with a dot
     try:
@@ -54,6 +56,7 @@ def replacing(path: Path, draft_name: str = ".draft") -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        confirm()
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -66,6 +69,13 @@ def replacing(path: Path, draft_name: str = ".draft") -> Iterator[BinaryIO]:
 
 def present(directory: Path) -> list[str]:
     return [name for name in CONTENTS if (directory / name).exists()]
+
+
+def refuse_strangers(place: str, names: Collection[str]) -> None:
+    """For a new stream, whose folder holds these."""
+    for name in CONTENTS:
+        if name in names:
+            raise StorageError(f"{place} holds {name}, but no stream to continue. Choose another --out.")
 
 
 def remove_contents(directory: Path) -> None:

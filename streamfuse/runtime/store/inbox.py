@@ -16,23 +16,16 @@ class Inbox:
 
     def write(self, progress: Progress, now: float) -> None:
         """Call it in the transaction that stores the results."""
-        released = [(number,) for number in progress.released]
-        changes: dict[str, list[Any]] = {
-            "DELETE FROM held WHERE number = ?": released,
-            "DELETE FROM held_probes WHERE number = ?": released,
-            "REPLACE INTO positions VALUES (?, ?, ?)": [(*key, at) for key, at in progress.positions.items()],
-            "INSERT INTO held VALUES (?, ?, ?, ?, ?, ?, ?)": [(n, *own[:6]) for n, own in progress.held],
-            "REPLACE INTO held_probes VALUES (?, ?)": [
-                (number, json.dumps(ids)) for number, ids in progress.waiting.items()
-            ],
-            "INSERT INTO dead_letters VALUES (NULL, ?, ?, ?, ?, ?, ?)": [
-                (now, own.source, own.partition, own.position, reason, own.body)
-                for own, reason in progress.dead_letters
-            ],
-        }
-        for statement, rows in changes.items():
-            self._database.insert(statement, rows)
-        self._database.set_note("sources", json.dumps(asdict(progress.ledger)))
+        database = self._database
+        for table in ("held", "held_probes"):
+            database.change_each(f"DELETE FROM {table} WHERE number = ?", [(n,) for n in progress.released])
+        database.put("positions", [(*key, at) for key, at in progress.positions.items()])
+        database.put("held", [(n, *own[:4], int(own.labels), own.body) for n, own in progress.held])
+        database.put("held_probes", [(number, json.dumps(ids)) for number, ids in progress.waiting.items()])
+        database.append(
+            "dead_letters", [(now, *own[:3], why, own.body) for own, why in progress.dead_letters]
+        )
+        database.set_note("sources", json.dumps(asdict(progress.ledger)))
 
     def ledger(self) -> Ledger:
         return Ledger(**json.loads(self._database.note("sources") or "{}"))

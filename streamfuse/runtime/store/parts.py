@@ -1,15 +1,18 @@
 """The Parquet files in results/."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamfuse.errors import InputError, StorageError
-from streamfuse.runtime.store.files import replacing
+from streamfuse.runtime.store.database import Database
+from streamfuse.runtime.store.folder import Folder
 from streamfuse.runtime.store.format1.tables import renamed
 
 # Looking up one old answer reads one row group.
@@ -18,21 +21,52 @@ ROW_GROUP_BYTES = 2**21
 MAX_COLUMNS = 256
 
 
-def part_path(directory: Path, first: int) -> Path:
-    return directory / f"part-{first:015d}.parquet"
+class Part(NamedTuple):
+    """A file holds these sequences. During a merge it holds later ones too, which do not count yet."""
+
+    first: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.first + self.size
 
 
-def write_columns(directory: Path, schema: pa.Schema) -> None:
+class BadPartError(StorageError):
+    pass
+
+
+class MissingPartError(BadPartError):
+    pass
+
+
+def part_name(first: int) -> str:
+    return f"part-{first:015d}.parquet"
+
+
+def listed(database: Database) -> list[Part]:
+    return [Part(*row) for row in database.query("SELECT first, size FROM parts ORDER BY first")]
+
+
+def discard(database: Database, first: int, end: int) -> None:
+    """In a transaction. The files go afterwards, so that no listed part is ever without one."""
+    database.change(
+        "INSERT INTO discarded SELECT first FROM parts WHERE first >= ? AND first < ?", first, end
+    )
+    database.change("DELETE FROM parts WHERE first >= ? AND first < ?", first, end)
+
+
+def write_columns(folder: Folder, schema: pa.Schema) -> None:
     """No rows: readers take a folder's schema from its first file, and later parts may add columns."""
-    with replacing(directory / "columns.parquet") as file:
+    with folder.replacing("columns.parquet") as file:
         pq.write_table(schema.empty_table(), file)
 
 
-def write_part(directory: Path, first: int, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
+def write_part(folder: Folder, first: int, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
     """Named for its first probe, so a part that is written again after a crash replaces itself."""
     # Scores hardly ever repeat, so building dictionaries of them would be wasted work.
     with (
-        replacing(part_path(directory, first)) as file,
+        folder.replacing(part_name(first)) as file,
         pq.ParquetWriter(
             file, schema, use_dictionary=False, write_statistics=["sequence", "probe_id", "time"]
         ) as writer,
@@ -41,32 +75,61 @@ def write_part(directory: Path, first: int, batches: Iterable[pa.RecordBatch], s
             writer.write_table(pa.Table.from_batches([conformed(batch, schema) for batch in group]))
 
 
-def rename_columns(directory: Path, schema: pa.Schema) -> None:
+def rename_columns(folder: Folder, schema: pa.Schema) -> None:
     """Write again any part of format 1 with a column under a name that results have since taken."""
-    for path in sorted(directory.glob("part-*.parquet")):
-        first = int(path.stem.removeprefix("part-"))
-        with open_part(directory, first) as part:
+    for name in sorted(name for name in folder.sizes() if fnmatch(name, "part-*.parquet")):
+        first = int(name.removeprefix("part-").removesuffix(".parquet"))
+        with open_part(folder, first) as part:
             nothing = pa.RecordBatch.from_pylist([], part.schema_arrow)
             if renamed(nothing).schema.names != nothing.schema.names:
-                write_part(directory, first, part.iter_batches(), schema)
+                write_part(folder, first, part.iter_batches(), schema)
 
 
-def open_part(directory: Path, first: int) -> pq.ParquetFile:
-    path = part_path(directory, first)
+@contextmanager
+def open_part(folder: Folder, first: int) -> Iterator[pq.ParquetFile]:
+    path = f"{folder}/{part_name(first)}"
     try:
-        return pq.ParquetFile(path)
+        with folder.open(part_name(first)) as file:
+            yield pq.ParquetFile(file, pre_buffer=not folder.local)
     except (FileNotFoundError, pa.ArrowInvalid) as error:
-        raise StorageError(f"{path} is missing or damaged. Put a copy of it back.") from error
+        kind = MissingPartError if isinstance(error, FileNotFoundError) else BadPartError
+        raise kind(f"{path} is missing or damaged. Put a copy of it back.") from error
+    except OSError as error:
+        raise BadPartError(f"Cannot read {path}: {error}") from error
 
 
-def read_rows(directory: Path, first: int, sequences: list[int]) -> Iterator[pa.RecordBatch]:
+def read_rows(folder: Folder, first: int, sequences: Sequence[int]) -> Iterator[pa.RecordBatch]:
     """These probes of one part, in order, without any that were deleted from it by hand."""
-    with open_part(directory, first) as part:
-        for group in range(part.num_row_groups):
-            held = part.metadata.row_group(group).column(0).statistics
-            if held is None or bisect_left(sequences, held.min) < bisect_right(sequences, held.max):
-                rows = part.read_row_group(group)
-                yield from rows.filter(pc.is_in(rows["sequence"], pa.array(sequences))).to_batches()
+    with open_part(folder, first) as file:
+        for group in range(file.num_row_groups):
+            held = file.metadata.row_group(group).column(0).statistics
+            wanted = sequences
+            if held is not None:
+                wanted = sequences[bisect_left(sequences, held.min) : bisect_right(sequences, held.max)]
+            if wanted:
+                rows = file.read_row_group(group)
+                yield from rows.filter(pc.is_in(rows["sequence"], pa.array(wanted))).to_batches()
+
+
+def search(folder: Folder, part: Part, probe_id: str) -> list[pa.RecordBatch]:
+    with open_part(folder, part.first) as file:
+        ids = file.read(["sequence", "probe_id"], use_threads=False)
+    hits = [
+        n for n in ids["sequence"].filter(pc.equal(ids["probe_id"], probe_id)).to_pylist() if n < part.end
+    ]
+    return list(read_rows(folder, part.first, hits)) if hits else []
+
+
+def reaches_beyond(folder: Folder, part: Part) -> bool:
+    with suppress(MissingPartError), open_part(folder, part.first) as file:
+        return bool((pc.max(file.read(["sequence"])[0]).as_py() or 0) >= part.end)
+    return False
+
+
+def joined(batches: list[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+    return pa.concat_batches(
+        [conformed(batch, schema) for batch in batches] or [pa.RecordBatch.from_pylist([], schema)]
+    )
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -13,6 +13,7 @@ from streamfuse.arrays import Bools, Ints
 from streamfuse.monitor.labels import result_segments, winners
 from streamfuse.plugin import State
 from streamfuse.runtime.store.database import Database
+from streamfuse.runtime.store.tables import FIGURES, TABLES
 
 MINUTE, HOUR = 60, 3600
 # Minutes are merged into hours once they were written this long ago.
@@ -20,21 +21,9 @@ MINUTES_KEPT = 2 * 24 * HOUR
 # Stands for the whole stream as a segment, and for the fusion as a matcher. No name is empty.
 ALL = ""
 
-FIGURES = (
-    "probes",
-    "answered",
-    "failed",
-    "late",
-    "quarantined",
-    "agreed",
-    "decided",
-    "matches",
-    "labelled",
-    "right",
-)
-_SUMS = ", ".join(f'sum("{name}")' for name in FIGURES)
-_ADDING = "ON CONFLICT DO UPDATE SET written = excluded.written, " + ", ".join(
-    f'"{name}" = "{name}" + excluded."{name}"' for name in FIGURES
+_SUMS = ", ".join(f'CAST(sum("{name}") AS BIGINT)' for name in FIGURES)
+_ADDING = f"ON CONFLICT ({TABLES['rollups'].key}) DO UPDATE SET written = excluded.written, " + ", ".join(
+    f'"{name}" = rollups."{name}" + excluded."{name}"' for name in FIGURES
 )
 
 # By segment, the start of the minute, and matcher.
@@ -63,15 +52,15 @@ def count(batches: Iterable[tuple[float, pa.RecordBatch]], by: str | None, state
 def add(database: Database, counts: Counts, now: float) -> None:
     """Call it in the transaction that takes these results out of the journal, so that each counts once."""
     rows = [(*key, MINUTE, now, *figures.tolist()) for key, figures in counts.items()]
-    database.insert(f"INSERT INTO rollups VALUES (?, ?, ?, ?, ?{', ?' * len(FIGURES)}) {_ADDING}", rows)
+    database.change_each(f"INSERT INTO rollups VALUES (?, ?, ?, ?, ?{', ?' * len(FIGURES)}) {_ADDING}", rows)
     old = f"FROM rollups WHERE seconds = {MINUTE} AND written < ?"
     hour = _rounded(HOUR)
-    database.query(
+    database.change(
         f"INSERT INTO rollups SELECT segment, {hour}, matcher, {HOUR}, max(written), {_SUMS} {old} "
         f"GROUP BY segment, {hour}, matcher {_ADDING}",
         now - MINUTES_KEPT,
     )
-    database.query(f"DELETE {old}", now - MINUTES_KEPT)
+    database.change(f"DELETE {old}", now - MINUTES_KEPT)
 
 
 def read(

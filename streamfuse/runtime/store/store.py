@@ -1,41 +1,54 @@
 """Commits a stream's checkpoints to its output directory."""
 
+import base64
 import json
+import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pydantic_core import to_json
 
-from streamfuse.errors import SettingsError, StorageError
+from streamfuse.errors import FencedError, SettingsError, StorageError
 from streamfuse.monitor.state import decode_state
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime.checkpoint import PARTITION, Checkpoint, NewPlan, Snapshot
 from streamfuse.runtime.configuration import Configuration, Layer
-from streamfuse.runtime.store import continuity, files, parts, plans, rollups
-from streamfuse.runtime.store.database import Database
+from streamfuse.runtime.store import continuity, files, journal, marker, parts, plans, rollups
+from streamfuse.runtime.store.database import NoRoomError
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.runtime.store.format1.state import migrated_state
 from streamfuse.runtime.store.location import Location
 from streamfuse.runtime.store.pages import Pages, from_pages, to_pages
-from streamfuse.runtime.store.reader import StoreReader
+from streamfuse.runtime.store.reader import StoreReader, open_database
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.results import result_schema
 
+log = logging.getLogger(__name__)
+
+
+class Start(NamedTuple):
+    """What a process stores when it takes up the stream."""
+
+    checkpoint: Checkpoint
+    flags: Layer
+    audit: Layer
+
 
 class Store(StoreReader):
-    """The one writer of an output directory. It continues the stream stored there, if there is one.
+    """The one writer of a stream. It continues the one stored at `location`, if there is one.
 
-    One SQLite transaction makes a checkpoint durable. The Parquet parts, logs and summary.json are
-    derived from it, so a crash at any point loses nothing. One thread commits; any may read, keep notes or
-    flush. `configuration` and `matchers` are this start's flags; a stored stream needs no `matchers`.
+    One transaction makes a checkpoint durable. The Parquet parts, logs and summary.json are derived from
+    it, so a crash at any point loses nothing. One thread commits; any may read, keep notes or flush.
+    `configuration` and `matchers` are this start's flags; a stored stream needs no `matchers`.
+    With SQLite a second writer is refused. With PostgreSQL it takes over, and the first is `fenced`.
 
     `source` is the fingerprint of a file run's input, or None for a live stream. The latest `horizon`
     probes can be found by id. Results reach Parquet `flush_seconds` after their commit, provided that
@@ -57,37 +70,45 @@ class Store(StoreReader):
         flush_seconds: float = 60.0,
         retention_seconds: float | None = None,
     ) -> None:
-        location = Location.of(location)
-        directory = Path(location.out, location.home)
-        self._horizon, self.partition = horizon, location.partition
-        self.fenced = False
-        self.summary: Callable[[], dict[str, Any]] = lambda: summarize(*self.snapshot[1:])
+        self._horizon, self._merges = horizon, source is None
         audit = {"version": version("streamfuse"), "plugins": configuration.registry.origins, "input": source}
-        with ExitStack() as opened:
-            opened.enter_context(files.lock_directory(directory))
-            if (strangers := files.present(directory)) and files.DATABASE not in strangers:
-                raise StorageError(
-                    f"{directory} holds {strangers[0]}, but no stream to continue. Choose another --out."
-                )
-            super().__init__(database := Database(location, writable=True))
-            opened.callback(database.close)
-            # One transaction, so that a refusal or a crash leaves even an older format as it was.
-            with database.transaction():
-                database.upgrade()
-                first = self._take_up(configuration, matchers, audit, partitions)
-                self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
-                self.set_note("name", self.name)
-                self._schema, self._pages = self._write(first, None)
-            self.snapshot = first.snapshot
+        with ExitStack() as failing:
+            database = open_database(Location.of(location), writable=True)
+            failing.callback(database.close)
+            super().__init__(database)
+            self.partition = self.location.partition
+            self.summary: Callable[[], dict[str, Any]] = self._own_summary
             self._exports = Exports(
-                database,
-                lambda: (self.snapshot, self._schema),
-                lambda: self.summary(),
-                flush_seconds,
-                retention_seconds,
+                database, self._home, self._results, self, flush_seconds, retention_seconds
             )
-            self.flush()
-            self._opened = opened.pop_all()
+            self._unstored: Start | None = None
+            self._pages: Pages = {}
+            try:
+                # One transaction, so that a refusal or a crash leaves even an older format as it was.
+                with database.taking_over():
+                    continuing, reachable = self.has_stream, self._check_files()
+                    self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
+                    start = self._take_up(configuration, matchers, audit, partitions)
+                    self.snapshot = start.checkpoint.snapshot
+                    self._unstored = start if self._pages else None
+                    written = self._write_start(start)
+                (self._schema, self._pages), self._unstored = written, None
+            except NoRoomError:
+                if not self._unstored:
+                    raise
+            try:
+                if reachable:
+                    self._flush()
+            except StorageError as error:
+                if self.fenced or not continuing:
+                    raise
+                log.warning("%s The files will follow when they can.", error)
+            failing.pop_all()
+
+    @property
+    def fenced(self) -> bool:
+        """Whether it may never write again. Open another store to go on."""
+        return self._database.fenced
 
     @property
     def plan(self) -> Plan:
@@ -100,7 +121,8 @@ class Store(StoreReader):
     def commit(self, checkpoint: Checkpoint) -> None:
         """All or nothing."""
         with self._database.lock:
-            with self._database.transaction():
+            self._store_start()
+            with self._database.transaction(checkpoint=True):
                 written = self._write(checkpoint, self.snapshot.configuration)
             (self._schema, self._pages), self.snapshot = written, checkpoint.snapshot
             self._exports.follow(checkpoint)
@@ -109,67 +131,112 @@ class Store(StoreReader):
         """Widen the results by these columns. columns.parquet follows at the next flush."""
         with self._database.lock:
             if (wider := parts.widened(self._schema, schema)) is not self._schema:
-                self._database.set_note("schema", wider.serialize().to_pybytes())
+                with self._database.transaction(checkpoint=True):
+                    self._write_schema(wider)
                 self._schema = wider
                 self._exports.follow(Checkpoint(self.snapshot))
 
     def history(self, start: int, end: int, step: int, segment: str | None = None) -> list[dict[str, Any]]:
         """Counts for each `step` seconds that had probes. Times are seconds since 1970."""
-        _, plan, state = self.snapshot
         with self._database.lock:
-            waiting = rollups.count(self.journal(), plan.by, state)
+            _, plan, state = self.snapshot
+            pages = journal.pages(self._database)
+            minutes = (minute for page in pages for minute in journal.by_minute(page, self._schema))
+            waiting = rollups.count(minutes, plan.by, state)
             return rollups.read(self._database, waiting, segment or rollups.ALL, start, end, step)
 
     def add_digests(self, digests: Mapping[str, Mapping[str, int]]) -> None:
         """By probe id, for scores that came after the probe's answer."""
-        with self._database.transaction():
-            self._database.insert(
-                "UPDATE recent SET digests = json_patch(?, digests) WHERE probe_id = ?",
-                [(json.dumps(own), probe_id) for probe_id, own in digests.items()],
-            )
+        with self._database.lock:
+            rows = [
+                (sequence, probe_id, json.dumps({**digests[probe_id], **known}))
+                for probe_id, (sequence, known) in self.recent(list(digests)).items()
+                if known is not None
+            ]
+            self._database.put("recent", rows)
 
     def note(self, key: str) -> Any:
         """A JSON value that `set_note` kept, or None."""
         return json.loads(self._database.note(f"note:{key}") or "null")
 
     def set_note(self, key: str, value: Any) -> None:
-        self._database.set_note(f"note:{key}", json.dumps(value))
+        if not (self._unstored and self.note(key) == value):  # a service can then start on a full disk
+            self._database.set_note(f"note:{key}", json.dumps(value))
 
     @property
     def flush_due(self) -> bool:
-        return self._exports.due
+        return self._exports.due and not self.fenced
 
     def flush(self) -> None:
         """Bring the files up to the last commit. If this fails, the next flush makes it good."""
-        self._exports.flush()
+        self._flush(self._merges)
 
     def close(self) -> None:
-        with self._opened:
-            self.flush()
-            with suppress(StorageError):
-                self._database.shrink()
+        with closing(self._database), suppress(FencedError):  # the files are then the new owner's to write
+            self._flush()
+
+    def _flush(self, merge: bool = False) -> None:
+        self._store_start()
+        self._exports.flush(merge)
+
+    def _own_summary(self) -> dict[str, Any]:
+        """The store of a partitioned stream knows none of its figures, and leaves them as they are."""
+        if self.partition is None and self.partitions and (last := self._home.read(files.SUMMARY)):
+            return dict(json.loads(last))
+        return summarize(*self.snapshot[1:])
+
+    def _check_files(self) -> bool:
+        """Whether they can be reached. A stream that has begun can go on without them for a while."""
+        if not self.location.database:
+            return True
+        begun = self._database.note("marker")
+        try:
+            if begun:
+                marker.check(self._database, self._home)
+            else:
+                marker.begin(self._database, self._home, self._results)
+        except OSError as error:
+            if not self._database.note("marked"):
+                raise StorageError(f"Cannot use {self.location}: {error}") from error
+            log.warning("Cannot use %s: %s The files will follow when they can.", self.location, error)
+            return False
+        return True
+
+    def _store_start(self) -> None:
+        """If a full disk put that off."""
+        with self._database.lock:
+            if self._unstored:
+                with self._database.transaction(checkpoint=True):
+                    written = self._write_start(self._unstored)
+                (self._schema, self._pages), self._unstored = written, None
+
+    def _write_start(self, start: Start) -> tuple[pa.Schema, Pages]:
+        self._database.set_note("note:name", json.dumps(self.name))
+        self._database.set_note("flags", json.dumps(continuity.remembered(start.flags)))
+        self._start = self._database.append("starts", [(time.time(), json.dumps(start.audit))])
+        return self._write(start.checkpoint, None)
 
     def _take_up(
         self, given: Configuration, matchers: Sequence[str] | None, audit: Layer, partitions: int | None
-    ) -> Checkpoint:
+    ) -> Start:
         """The stream as this process begins with it."""
         database, registry = self._database, given.registry
         if self.has_stream or self.partitions:
-            continuity.check_partitions(self.directory, self.partitions, partitions)
+            continuity.check_partitions(self.location, self.partitions, partitions)
         if self.has_stream:
             ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
-            continuity.check_origin(self.directory, json.loads(latest), audit)
+            continuity.check_origin(self.location, json.loads(latest), audit)
             settings, before = (json.loads(database.note(key)) for key in ("settings", "flags"))
-            configuration = continuity.stored_configuration(self.directory, settings, registry)
+            configuration = continuity.stored_configuration(self.location, settings, registry)
             before = continuity.installed(before, registry)
             flags = continuity.flags_of(given, matchers, before, configuration)
             first = Checkpoint(Snapshot.of(configuration, self._stored_state(configuration)))
-            continuity.restart(first, self.directory, before, flags, live=audit["input"] is None)
+            continuity.restart(first, self.location, before, flags, live=audit["input"] is None)
             self._schema = super().schema
             if not self._pages:  # last, as no transaction can take it back
-                parts.rename_columns(database.results, self._schema)
+                parts.rename_columns(self._results, self._schema)
         elif not matchers:
-            raise SettingsError(f"{self.directory} holds no stream yet. Name its matchers with --matchers.")
+            raise SettingsError(f"{self.location} holds no stream yet. Name its matchers with --matchers.")
         else:
             flags = (given := given.for_matchers(matchers)).stored()
             database.clear()
@@ -178,18 +245,15 @@ class Store(StoreReader):
             if partitions:
                 self._schema = self._schema.append(PARTITION)
                 database.set_note("partitions", json.dumps(partitions))
-        database.set_note("flags", json.dumps(flags))
-        ((self._start,),) = database.query(
-            "INSERT INTO starts VALUES (NULL, ?, ?) RETURNING id", time.time(), json.dumps(audit)
-        )
-        return first
+        return Start(first, flags, audit)
 
     def _stored_state(self, configuration: Configuration) -> State:
         rows = self._database.query("SELECT * FROM state ORDER BY field, page")
         self._pages = {(path, page): content for path, page, content in rows}
         if rows:
             return from_pages(rows)
-        ((old,),) = self._database.query("DELETE FROM notes WHERE key = 'state' RETURNING value")
+        old = self._database.note("state")
+        self._database.set_note("state", None)
         ((latest,),) = self._database.query("SELECT max(version) FROM plans")
         return migrated_state(decode_state(old), configuration.plan, latest)
 
@@ -203,51 +267,42 @@ class Store(StoreReader):
             if not batch.schema.equals(schema):
                 schema = parts.widened(schema, batch.schema)
         if schema is not self._schema:
-            database.set_note("schema", schema.serialize().to_pybytes())
+            self._write_schema(schema)
         pages = self._write_state(state)
-        entries = [
-            (batch["sequence"][0].as_py(), len(batch), _serialized(batch)) for batch in checkpoint.results
-        ]
-        inserts: dict[str, list[Any]] = {
-            "INSERT INTO journal VALUES (?, ?, ?)": entries,
-            "INSERT INTO commits VALUES (?, ?, ?)": [(entry[0], now, self._start) for entry in entries[:1]],
-            "INSERT INTO plans VALUES (?, ?, ?, ?, ?)": [plans.row(new, now) for new in checkpoint.plans],
-            "INSERT INTO alerts VALUES (NULL, ?, ?)": [
-                (now, json.dumps(asdict(alert))) for alert in checkpoint.alerts
-            ],
-            "INSERT INTO corrections VALUES (NULL, ?, ?, ?)": [
-                (now, each.sequence, json.dumps(asdict(each))) for each in checkpoint.corrections
-            ],
-            "REPLACE INTO labels VALUES (?, ?, ?)": [(n, *label) for n, label in checkpoint.labels.items()],
-        }
-        for statement, rows in inserts.items():
-            database.insert(statement, rows)
+        journal.write(database, checkpoint.results)
+        database.put(
+            "commits", [(own["sequence"][0].as_py(), now, self._start) for own in checkpoint.results[:1]]
+        )
+        database.put("plans", [plans.row(new, now) for new in checkpoint.plans])
+        database.append("alerts", [(now, json.dumps(asdict(alert))) for alert in checkpoint.alerts])
+        database.append(
+            "corrections", [(now, own.sequence, json.dumps(asdict(own))) for own in checkpoint.corrections]
+        )
+        labels = checkpoint.labels.items()
+        database.put("labels", [(n, truth, None if own is None else int(own)) for n, (truth, own) in labels])
         if checkpoint.progress:
             self.inbox.write(checkpoint.progress, now)
         if self._horizon:
             self._remember(checkpoint)
         return schema, pages
 
+    def _write_schema(self, schema: pa.Schema) -> None:
+        self._database.set_note("schema", base64.b64encode(schema.serialize()).decode())
+
     def _write_state(self, state: State) -> Pages:
         old, new = self._pages, to_pages(state)
-        changed = [(*key, content) for key, content in new.items() if old.get(key) != content]
-        self._database.insert("REPLACE INTO state VALUES (?, ?, ?)", changed)
-        self._database.insert("DELETE FROM state WHERE field = ? AND page = ?", list(old.keys() - new.keys()))
+        self._database.put("state", [(*key, own) for key, own in new.items() if old.get(key) != own])
+        self._database.change_each(
+            "DELETE FROM state WHERE field = ? AND page = ?", list(old.keys() - new.keys())
+        )
         return new
 
     def _remember(self, checkpoint: Checkpoint) -> None:
-        digests = checkpoint.digests
+        digests, rows = checkpoint.digests, []
         for batch in checkpoint.results:
             ids = enumerate(batch["probe_id"].to_pylist(), batch["sequence"][0].as_py())
-            rows = [(number, name, digests and to_json(digests(name)).decode()) for number, name in ids]
-            self._database.insert("REPLACE INTO recent VALUES (?, ?, ?)", rows)
-        self._database.query(
+            rows += [(number, name, digests and to_json(digests(name)).decode()) for number, name in ids]
+        self._database.put("recent", rows)
+        self._database.change(
             "DELETE FROM recent WHERE sequence < ?", checkpoint.snapshot.probes - self._horizon
         )
-
-
-def _serialized(batch: pa.RecordBatch) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return memoryview(sink.getvalue())

@@ -14,7 +14,7 @@ from streamfuse.analysis.simulate import Simulation
 from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
-from streamfuse.runtime.store.database import FORMAT_VERSION
+from streamfuse.runtime.store.tables import FORMAT_VERSION
 from tests.support.engines import watched
 
 MATCHERS = ("face", "finger", "iris", "voice")

@@ -1,5 +1,6 @@
 """Format 1's tables, which had one plan for each start and named no settings but the resolved ones."""
 
+import base64
 import json
 import sqlite3
 from collections import Counter
@@ -26,13 +27,17 @@ def migrate_tables(database: sqlite3.Connection) -> None:
         "UPDATE alerts SET alert = json_insert(alert, '$.segment', NULL, '$.key', CASE json_extract(alert, "
         "'$.rule') WHEN 'system_error' THEN json_extract(alert, '$.figures.basis') END)"
     )
+    for table in ("alerts", "starts"):
+        database.execute(f"INSERT INTO counters SELECT '{table}', coalesce(max(id), 0) FROM {table}")
     notes = dict(database.execute("SELECT key, value FROM notes").fetchall())
     if "state" not in notes:
         return
     settings = _add_plans(database, json.loads(notes["state"])["probes"])
     layer = _layer(settings)
     rewritten = {
-        "schema": _schema(pa.ipc.read_schema(pa.py_buffer(notes["schema"]))).serialize().to_pybytes(),
+        "schema": base64.b64encode(
+            _schema(pa.ipc.read_schema(pa.py_buffer(notes["schema"]))).serialize()
+        ).decode(),
         "settings": json.dumps(layer),
         "flags": json.dumps(_flags(layer)),
     }
