@@ -15,6 +15,7 @@ COMMANDS = (
     "demo",
     "run",
     "explain",
+    "erase",
     "serve",
     "send",
     "configure",

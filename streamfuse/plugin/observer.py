@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
+from streamfuse.arrays import Keys
 from streamfuse.plugin.evidence import Evidence, Labels
 from streamfuse.plugin.method import Method
 from streamfuse.plugin.running import RunningStatistics
@@ -38,6 +39,12 @@ class Observer(Method):
     def relabel(self, labels: Labels, state: State) -> Any:
         """Take in late and corrected labels. Each change arrives exactly once."""
 
+    def forget(self, ids: Keys, state: State) -> None:
+        """Drop what is known of these people, who are being erased.
+
+        Their hashes are then set to 0 in any `uint64` array of the state, which is all that most need.
+        """
+
     def report(self, matchers: tuple[str, ...], state: State) -> dict[str, Any]:
         """JSON values for the summary."""
         return {}
@@ -57,4 +64,8 @@ class Learner(Observer):
         settings, and at sequence numbers that are fixed in advance. So a probe is always answered before its
         own evidence is used.
         """
+        return self
+
+    def without(self, ids: Keys) -> Self:
+        """A copy whose options hold nothing of these people, or this one if they hold nothing already."""
         return self

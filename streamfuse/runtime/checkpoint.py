@@ -13,6 +13,7 @@ from streamfuse.monitor.changes import change_plan
 from streamfuse.plugin import Alert, State
 from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.erasure import Erasure
 from streamfuse.runtime.sources.progress import Progress
 from streamfuse.scoring.plan import Plan
 
@@ -117,6 +118,9 @@ class CheckpointStore(Protocol):
 
     def labelled_results(self, sequences: Sequence[int]) -> pa.RecordBatch:
         """Their answers in that order, with the labels now in force."""
+
+    def erase(self, erasure: Erasure) -> None:
+        """From all but the snapshot, which a commit has replaced by now."""
 
 
 def _check_new_names(matchers: Iterable[str]) -> None:

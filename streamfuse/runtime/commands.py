@@ -8,10 +8,14 @@ import pyarrow as pa
 
 from streamfuse.batch.ids import label_texts
 from streamfuse.errors import SettingsError
+from streamfuse.monitor import erasure as monitor_erasure
 from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
+from streamfuse.monitor.state import encode_state
 from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Label
 from streamfuse.runtime.configuration import Configuration, Layer, patch_between
+from streamfuse.runtime.erasure import Erasure
+from streamfuse.runtime.erasure.settings import erased_configuration
 from streamfuse.scoring.checks.spelling import check_late_labels
 
 # A mate's id, False for a probe that is not enrolled, or None for no label.
@@ -63,6 +67,22 @@ def configure(step: Checkpoint, patch: Mapping[str, Any], reason: str | None) ->
     if reason is not None and not (isinstance(reason, str) and len(reason) <= LONGEST_REASON):
         raise SettingsError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
     return _change(step, step.snapshot.configuration.changed(patch), reason)
+
+
+def forget(step: Checkpoint, erasure: Erasure) -> dict[str, Any]:
+    """The part of an erasure that changes the stream: its state, and what its methods have learned."""
+    old, plan, before = step.snapshot
+    state, erasure.counts["learned"] = monitor_erasure.forget(plan, before, erasure.keys)
+    erasure.counts["segments_kept"] = len(erasure.people.intersection(state["segments"]))
+    new = erased_configuration(old, erasure)
+    if new is old and encode_state(state["learning"]) == encode_state(before["learning"]):
+        step.snapshot = step.snapshot._replace(state=state)
+        return erasure.counts
+    step.follow(fold.next_plan(new.plan, state, []))
+    if new is not old:
+        step.snapshot = step.snapshot._replace(configuration=new)
+        step.plans[-1] = step.plans[-1]._replace(cause="settings", reason="An erasure.", changes={})
+    return erasure.counts
 
 
 def adopt(step: Checkpoint, layer: Layer, reason: str | None) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from streamfuse.runtime.checkpoint import PARTITION, Checkpoint, CheckpointStore
 from streamfuse.runtime.configuration import Configuration, Layer
 from streamfuse.runtime.corrections import add_corrections
 from streamfuse.runtime.engine import Engine, LocalEngine, Ticket
+from streamfuse.runtime.erasure import Erasure
 from streamfuse.runtime.store.memory import MemoryStore
 from streamfuse.scoring.results import numbered, result_schema
 
@@ -154,6 +155,17 @@ class Partition:
     def adopt(self, layer: Layer, reason: str | None = None) -> dict[str, Any]:
         """Take settings that were checked and stored elsewhere as this stream's. A repeat changes nothing."""
         return self._command(lambda step: commands.adopt(step, layer, reason))
+
+    def erase(self, ids: Iterable[Any] | Erasure) -> dict[str, int]:
+        """Take people or probes out of all that is stored, and count where they were.
+
+        It takes an erasure that `Store.begin_erasure` has begun, too. If it fails, a repeat finishes it.
+        """
+        erasure = ids if isinstance(ids, Erasure) else Erasure(ids, self._open.snapshot.plan)
+        self.finish()
+        self._command(lambda step: commands.forget(step, erasure))
+        self.store.erase(erasure)
+        return dict(erasure.counts)
 
     def summary(self) -> dict[str, Any]:
         return summarize(self.store.snapshot.plan, self.store.snapshot.state)

@@ -29,6 +29,8 @@ from streamfuse.runtime.checkpoint import Snapshot
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.configuration import ModelSource
 from streamfuse.runtime.engine import Engine, LocalEngine
+from streamfuse.runtime.erasure import Erasure
+from streamfuse.runtime.erasure.settings import erased_configuration
 from streamfuse.runtime.outline import outline
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.saved import Saved, read_saved, write_saved
@@ -176,6 +178,17 @@ class Scorer:
         Returns how many were `applied` and `unchanged`, and the probes that are `unknown`.
         """
         return self._running("label").label(labels)
+
+    @_in_turn
+    def erase(self, ids: Iterable[Any]) -> dict[str, int]:
+        """Take people or probes out of all that it keeps and has learned. Returns where they were, as counts.
+
+        Files that `save` wrote earlier, and results that it has returned, stay as they are.
+        """
+        erasure = Erasure(ids, self._partition.store.snapshot.plan if self._partition else None)
+        self._configuration, self._backlog = erased_configuration(self._configuration, erasure), None
+        self._corrections[:] = filter(None, map(erasure.correction, self._corrections))
+        return self._partition.erase(erasure) if self._partition else erasure.counts
 
     @_in_turn
     def configure(self, /, *, reason: str | None = None, **changes: Any) -> dict[str, Any]:

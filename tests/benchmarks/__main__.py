@@ -13,6 +13,7 @@ BENCHMARKS = [
     "workers",
     "service",
     "streams",
+    "store",
     "soak",
     "failover",
     "analysis",

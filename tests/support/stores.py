@@ -61,7 +61,7 @@ class Server:
 class Postgres(Server):
     """`folder` holds its files."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fsync):
         self.folder, self.address = folder / "data", free_address()
         self.url = f"postgresql://streamfuse:{PASSWORD}@{self.address}/postgres"
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
@@ -79,8 +79,7 @@ class Postgres(Server):
             "--no-locale",
         ]
         subprocess.run([initdb, *options, "--no-sync", "data"], check=True, capture_output=True, **self._how)
-        # What a killed process has written stays with the kernel, so these tests need no fsync.
-        settings = ["fsync=off", "shared_buffers=32MB", "dynamic_shared_memory_type=mmap"]
+        settings = [f"fsync={fsync}", "shared_buffers=32MB", "dynamic_shared_memory_type=mmap"]
         self._command = [initdb.with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-k", ""]
         self._command += ["-p", self.address.split(":")[1], *(f"--{setting}" for setting in settings)]
 
@@ -90,7 +89,7 @@ class Postgres(Server):
             return cursor.fetchall() if cursor.description else None
 
     def stop(self):
-        """In good order, which gives back its shared memory."""
+        """Not by SIGKILL, which would leave its shared memory behind."""
         if self.process.poll() is None:
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait()
@@ -181,9 +180,9 @@ def _lives(process):
 
 
 @contextmanager
-def _running(kind):
+def _running(kind, *options):
     with tempfile.TemporaryDirectory() as folder:
-        server = kind(Path(folder))
+        server = kind(Path(folder), *options)
         try:
             server.start()
             yield server
@@ -191,8 +190,9 @@ def _running(kind):
             server.stop()
 
 
-def postgres():
-    return _running(Postgres)
+def postgres(fsync=False):
+    """What a killed process has written stays with the kernel, so tests need no `fsync`."""
+    return _running(Postgres, fsync)
 
 
 def s3():

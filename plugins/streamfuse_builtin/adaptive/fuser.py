@@ -140,6 +140,18 @@ class Adaptive(AdditiveFuser, Learner):
     def learn(self, matchers: tuple[str, ...], state: State, statistics: RunningStatistics) -> Self:
         return self.updated(**memory.learn(matchers, Records(state, self.recent), self.fpir))
 
+    def forget(self, ids: Array, state: State) -> None:
+        hubs.forget(short := hubs.short(ids), state)
+        for field in ("ids", "truth"):  # a probe that loses its winner or its mate teaches no more
+            state[field][np.isin(state[field], short)] = 0
+
+    def without(self, ids: Array) -> Self:
+        if self.hubs is None or (kept := ~np.isin(self.hubs, hubs.short(ids))).all():
+            return self
+        return self.updated(
+            hubs=self.hubs[kept], discounts={name: own[kept] for name, own in self.discounts.items()}
+        )
+
     def report(self, matchers: tuple[str, ...], state: State) -> dict[str, Any]:
         return memory.report(matchers, state)
 

@@ -71,6 +71,12 @@ def credit(ids: Array, amounts: Floats, state: State) -> None:
     np.maximum(state["attraction"], 0, out=state["attraction"])
 
 
+def forget(ids: Array, state: State) -> None:
+    gone = np.isin(state["entries"], ids)
+    for field in BY_ENTRY:
+        state[field][gone] = 0
+
+
 def learn(state: State, live: Bools) -> tuple[Array, Array]:
     """The entries worth a discount, and matchers x entries discounts. It also ages the table."""
     known = np.flatnonzero(state["entries"])

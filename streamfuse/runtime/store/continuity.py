@@ -88,7 +88,7 @@ def flags_of(
 
 def remembered(flags: Layer) -> Layer:
     """As they are kept for the next start. A model becomes a digest, which an erasure need not change."""
-    if "model" not in flags:
+    if not isinstance(flags.get("model"), dict):
         return flags
     return {**flags, "model": sha256(json.dumps(flags["model"], sort_keys=True).encode()).hexdigest()}
 

@@ -28,6 +28,11 @@ class Database(ABC):
         self.lock = threading.RLock()
         self._in_transaction = False
 
+    @property
+    def has_owner(self) -> bool:
+        """Whether opening it for writing would fence another process."""
+        return False
+
     @abstractmethod
     def query(self, statement: str, *values: Any) -> list[Any]: ...
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from streamfuse.errors import FencedError, StorageError
+from streamfuse.errors import StorageError
 from streamfuse.runtime.checkpoint import Checkpoint, Snapshot
 from streamfuse.runtime.store import files, journal, marker, parts, retention, rollups
 from streamfuse.runtime.store.database import Database
@@ -92,15 +92,15 @@ class Exports:
                     self._claim()
                 self._merger.settle()
                 yield
-            except FencedError:
-                raise
             except (OSError, StorageError) as error:
                 self._stale, self._claimed = True, False  # a draft may be left
+                if isinstance(error, StorageError):
+                    raise
                 raise StorageError(f"Cannot write to {self._home}: {error}") from error
 
-    def rewrite_logs(self) -> None:
+    def rewrite_corrections(self) -> None:
         """At the next flush."""
-        self._logs_behind |= set(LOGS)
+        self._logs_behind.add(files.CORRECTIONS)
 
     def _claim(self) -> None:
         shared = self._database.location.database
@@ -155,5 +155,5 @@ class Exports:
         if self._retention is not None:
             with self._database.lock:
                 if retention.expire(self._database, time.time() - self._retention):
-                    self._logs_behind.add(files.CORRECTIONS)
+                    self.rewrite_corrections()
             self._merger.settle()

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.runtime.checkpoint import Checkpoint, Label, Snapshot, with_labels
+from streamfuse.runtime.erasure import Erasure
+from streamfuse.runtime.erasure.results import Mentions
 from streamfuse.scoring.results import result_name, result_schema
 
 # How far back a late label or a correction finds its probe.
@@ -86,6 +88,17 @@ class MemoryStore:
         found = pa.concat_tables(tables, promote_options="permissive")
         ordered = found.take(pc.index_in(pa.array(sequences, pa.int64()), found["sequence"].combine_chunks()))
         return with_labels(ordered.combine_chunks().to_batches()[0], self.labels)
+
+    def erase(self, erasure: Erasure) -> None:
+        # Every batch is copied, as a slice holds its neighbours' bytes. The sizes on record stay.
+        self._kept = [
+            kept._replace(results=Mentions(kept.results, erasure, False).erased()) for kept in self._kept
+        ]
+        for sequence, label in list(self.labels.items()):
+            erasure.counts["labels"] += sequence in erasure.sequences or label.truth in erasure.people
+            self.labels[sequence] = label._replace(truth=erasure.person(label.truth))
+            if sequence in erasure.sequences:
+                del self.labels[sequence]
 
     def _own_columns(self, results: pa.RecordBatch) -> pa.Table:
         """Other columns may change their type from batch to batch."""

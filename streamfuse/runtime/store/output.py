@@ -78,6 +78,8 @@ def _holds_probes(directory: Path) -> bool:
     if files.DATABASE not in files.present(directory):
         return False
     with closing(StoreReader.read(directory)) as reader:
+        if reader.partitions:  # to replace it would leave the partitions' databases behind
+            raise StorageError(f"{directory} belongs to `streamfuse serve`. Choose another --out.")
         return reader.has_stream
 
 

@@ -81,7 +81,6 @@ class Postgres(Database):
 
     @property
     def has_owner(self) -> bool:
-        """Whether another process has the stream open for writing."""
         return bool(self._of_other_owners("pid"))
 
     @contextmanager

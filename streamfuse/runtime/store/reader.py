@@ -89,7 +89,12 @@ class StoreReader:
     @property
     def schema(self) -> pa.Schema:
         """Every column that any result has."""
-        return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._database.note("schema"))))
+        return self._stored_schema()
+
+    @property
+    def has_owner(self) -> bool:
+        """Whether opening a `Store` here would fence another."""
+        return self._database.has_owner
 
     @property
     def partitions(self) -> int | None:
@@ -165,6 +170,13 @@ class StoreReader:
     def changes(self) -> list[dict[str, Any]]:
         return plans.changes(self._database)
 
+    def erasures(self) -> list[dict[str, Any]]:
+        """When each was, with its counts. Oldest first."""
+        rows = self._database.query("SELECT time, counts FROM erasures ORDER BY id")
+        return [
+            {"time": datetime.fromtimestamp(time, UTC).isoformat(), **json.loads(own)} for time, own in rows
+        ]
+
     def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
         """Of those probes that are within the service's horizon."""
         return dict(self._recent("probe_id, sequence", probe_ids))
@@ -229,6 +241,9 @@ class StoreReader:
         rows = self._database.query_among("SELECT * FROM labels WHERE sequence IN (?)", sequences)
         late = {n: Label(truth, None if enrolled is None else bool(enrolled)) for n, truth, enrolled in rows}
         return with_labels(results, late)
+
+    def _stored_schema(self) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._database.note("schema"))))
 
     def _recent(self, columns: str, probe_ids: Sequence[str]) -> list[Any]:
         statement = f"SELECT {columns} FROM recent WHERE probe_id IN (?) ORDER BY sequence"

@@ -5,7 +5,7 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -21,7 +21,8 @@ from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
 from streamfuse.runtime.checkpoint import PARTITION, Checkpoint, NewPlan, Snapshot
 from streamfuse.runtime.configuration import Configuration, Layer
-from streamfuse.runtime.store import continuity, files, journal, marker, parts, plans, rollups
+from streamfuse.runtime.erasure import Erasure
+from streamfuse.runtime.store import continuity, erasing, files, journal, marker, parts, plans, rollups
 from streamfuse.runtime.store.database import NoRoomError
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.runtime.store.format1.state import migrated_state
@@ -136,6 +137,20 @@ class Store(StoreReader):
                 self._schema = wider
                 self._exports.follow(Checkpoint(self.snapshot))
 
+    def begin_erasure(self, ids: Iterable[Any]) -> Erasure:
+        """Does the slow part, which reads every result, on any thread. `Partition.erase` does the rest."""
+        self._erase_from_parts(erasure := Erasure(ids, self.plan))
+        return erasure
+
+    def erase(self, erasure: Erasure) -> None:
+        """For `Partition.erase`, which sees to it that nothing is committed meanwhile."""
+        with self._exports.changing():
+            self._erase_from_parts(erasure)
+            erasing.erase_from_tables(self._database, erasure, self.snapshot.configuration.registry)
+            self._exports.rewrite_corrections()
+            self._flush()
+            self._database.scrub()
+
     def history(self, start: int, end: int, step: int, segment: str | None = None) -> list[dict[str, Any]]:
         """Counts for each `step` seconds that had probes. Times are seconds since 1970."""
         with self._database.lock:
@@ -178,6 +193,16 @@ class Store(StoreReader):
     def _flush(self, merge: bool = False) -> None:
         self._store_start()
         self._exports.flush(merge)
+
+    def _erase_from_parts(self, erasure: Erasure) -> None:
+        self._flush()  # the journal need then not be searched
+        for part in parts.listed(self._database):
+            if part not in erasure.clean:
+                with self._exports.changing():  # for one part at a time, so that flushes go on
+                    if self._next("parts", part.first) == part:
+                        erasing.erase_from_part(
+                            self._results, part, self._schema, erasure, bool(self.partitions)
+                        )
 
     def _own_summary(self) -> dict[str, Any]:
         """The store of a partitioned stream knows none of its figures, and leaves them as they are."""
@@ -224,15 +249,14 @@ class Store(StoreReader):
         if self.has_stream or self.partitions:
             continuity.check_partitions(self.location, self.partitions, partitions)
         if self.has_stream:
-            ((latest,),) = database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")
-            continuity.check_origin(self.location, json.loads(latest), audit)
+            continuity.check_origin(self.location, self._last_audit(), audit)
             settings, before = (json.loads(database.note(key)) for key in ("settings", "flags"))
             configuration = continuity.stored_configuration(self.location, settings, registry)
             before = continuity.installed(before, registry)
             flags = continuity.flags_of(given, matchers, before, configuration)
             first = Checkpoint(Snapshot.of(configuration, self._stored_state(configuration)))
             continuity.restart(first, self.location, before, flags, live=audit["input"] is None)
-            self._schema = super().schema
+            self._schema = self._stored_schema()
             if not self._pages:  # last, as no transaction can take it back
                 parts.rename_columns(self._results, self._schema)
         elif not matchers:
@@ -246,6 +270,11 @@ class Store(StoreReader):
                 self._schema = self._schema.append(PARTITION)
                 database.set_note("partitions", json.dumps(partitions))
         return Start(first, flags, audit)
+
+    def _last_audit(self) -> Layer:
+        return dict(
+            json.loads(self._database.query("SELECT audit FROM starts ORDER BY id DESC LIMIT 1")[0][0])
+        )
 
     def _stored_state(self, configuration: Configuration) -> State:
         rows = self._database.query("SELECT * FROM state ORDER BY field, page")

@@ -1,0 +1,56 @@
+"""`streamfuse erase`"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from streamfuse.cli.display import show_json
+from streamfuse.cli.options import Json, Plugins
+from streamfuse.cli.stored import Database
+
+DONE = {
+    "probes": "Probes erased",
+    "answers": "Other answers that named an id",
+    "labels": "Late labels",
+    "corrections": "Corrections",
+    "messages": "Waiting messages",
+    "dead_letters": "Dead letters emptied",
+    "learned": "Learners and rules that knew an id",
+}
+LEFT = {
+    "parts_missing": "Parquet files that were moved away, and may still hold the ids",
+    "segments_kept": "Segments that are named by one of the ids, and keep that name",
+}
+
+
+def erase(
+    directory: Annotated[str, Argument(metavar="DIR", help="The --out of a stream that is not running.")],
+    ids: Annotated[list[str], Argument(metavar="ID...", help="Of people or of probes.")],
+    store: Database = None,
+    plugin: Plugins = None,
+    json: Json = False,
+) -> None:
+    """Erase people or probes from all that a stream has stored. This cannot be undone."""
+    counts = _erase_stopped(directory, store, ids, plugin or [])
+    if json:
+        show_json(counts)
+        return
+    for key, label in (DONE | LEFT).items():
+        if key in DONE or counts[key]:
+            print(f"{label}: {counts[key]:,}")
+    print("Sinks, notifiers, brokers, exported models and backups keep their own copies.")
+
+
+def _erase_stopped(out: str, database: str | None, ids: list[str], plugins: list[Path]) -> dict[str, int]:
+    from streamfuse.plugin.registry import Registry
+    from streamfuse.runtime.partition import Partition
+    from streamfuse.runtime.store import Location
+    from streamfuse.runtime.store.stopped import stopped_stores
+
+    counts: Counter[str] = Counter()
+    with stopped_stores(Location(out, database or None), Registry(plugins)) as stores:
+        for store in stores:
+            counts.update(Partition(store).erase(ids))
+    return dict(counts)
