@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +16,7 @@ from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseE
 from streamfuse.plugin import Source
 from streamfuse.runtime.batcher import Job
 from streamfuse.runtime.checkpoint import Checkpoint
+from streamfuse.runtime.deadline import timed, untimed
 from streamfuse.runtime.engine import Engine
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
@@ -24,9 +25,12 @@ from streamfuse.service.metrics.traffic import Traffic
 from streamfuse.service.pending import PendingRequests, ReadyBatch, Request
 from streamfuse.service.refusals import RETRY_SECONDS, UnavailableError, log, log_failure
 from streamfuse.service.streams.consumer import Consumer
+from streamfuse.service.watch import Watch, place_of
 
 # When stopping, the longest that pending probes wait for their other matchers.
 DRAIN_SECONDS = 5.0
+# When stopping, the longest wait for one turn of the loop. What is still unanswered then is refused.
+LAST_TURN_SECONDS = 10.0
 
 # A write of this size has to succeed before a full disk counts as mended.
 TRIAL_BYTES = 2**19
@@ -46,6 +50,8 @@ class Command:
 
 
 class Loop:
+    """`prepare` makes the writes that must precede any result. On a full disk it is called until it can."""
+
     def __init__(
         self,
         engine: Engine,
@@ -54,13 +60,19 @@ class Loop:
         committed: Callable[[Checkpoint], None],
         sources: Sequence[Source],
         traffic: Traffic,
+        prepare: Callable[[], None] = lambda: None,
     ) -> None:
-        self._store = store
+        self._store, self._engine, self._watch = store, engine, Watch()
+        self._prepare: Callable[[], None] | None = prepare
         self._requests = PendingRequests(store, limits)
         self._partition = Partition(store, engine, COMMIT_SECONDS)
         self._partition.listeners.append(committed)
         self._partition.digests = self._requests.digests
         self._storage_error: StorageError | None = None
+        try:
+            self._write_trial()
+        except StorageError as error:
+            self._cannot_store(error)
         self._arrival = threading.Condition()
         self._messages_wait = True
         self.consumer: Consumer | None = None
@@ -74,14 +86,22 @@ class Loop:
         self._unfinished: set[Future[Any]] = set()
         self._stop_by: float | None = None
         self._next_trial = 0.0
-        self._ended = False
-        self.failed = False
+        self._turns, self._ending = 0, threading.Lock()
+        self._ended = self._crashed = False
         self._thread = threading.Thread(target=self._run, name="scoring", daemon=True)
         self._thread.start()
 
     @property
     def pending(self) -> int:
         return len(self._requests)
+
+    @property
+    def failed(self) -> bool:
+        return self._crashed or self._watch.expired
+
+    @property
+    def unready(self) -> str | None:
+        return str(self.closed or "") or self._watch.complaint or self._engine.unready
 
     @property
     def stopping(self) -> bool:
@@ -104,25 +124,38 @@ class Loop:
             self._arrival.notify()
 
     def drain(self) -> None:
-        """Answer every probe that was accepted, and end."""
+        """Answer every probe that was accepted, and end. A thread that hangs is left behind."""
         with self._arrival:
             self._stop_by = time.monotonic() + DRAIN_SECONDS
             self._arrival.notify()
-        self._thread.join()
+        turns = -1
+        while not self._ended and not self._watch.expired and turns != (turns := self._turns):
+            self._thread.join(max(LAST_TURN_SECONDS - self._watch.seconds, RETRY_SECONDS))
+        if not self._ended:
+            log.error("Scoring hangs at %s. What is unanswered is refused.", place_of(self._thread))
+        self._end()
 
     def _run(self) -> None:
         try:
-            while self._stop_by is None or len(self._requests) or self._commands:
-                self._turn()
+            with timed(self._watch.clock):
+                while not self._ended and (self._stop_by is None or len(self._requests) or self._commands):
+                    self._turn()
+                    self._turns += 1
         except BaseException as error:
-            self.failed = True
-            log_failure("The scoring thread failed", error)
-        with self._arrival:
-            self._ended = True
-        for done in list(self._unfinished):
-            done.set_exception(UnavailableError(*STOPPING.args))
-        if self.consumer:
-            self.consumer.merge.close()
+            if not self._ended:
+                self._crashed = True
+                log_failure("The scoring thread failed", error)
+        self._end()
+
+    def _end(self) -> None:
+        with self._ending:
+            with self._arrival:
+                ended, self._ended = self._ended, True
+            for done in list(self._unfinished):
+                with suppress(InvalidStateError):  # a hung thread may wake at any moment
+                    done.set_exception(UnavailableError(*STOPPING.args))
+            if self.consumer and not ended:
+                self.consumer.merge.close()
 
     def _wake(self) -> None:
         with self._arrival:
@@ -130,7 +163,9 @@ class Loop:
             self._arrival.notify()
 
     def _turn(self) -> None:
-        with self._arrival:
+        if self._partition.idle:
+            self._engine.tend()
+        with untimed(), self._arrival:
             if not (self._inbox or self._requests.ready or self._messages_wait) and self._partition.idle:
                 self._arrival.wait(self._patience())
             jobs, self._inbox, now = self._inbox, [], time.monotonic()
@@ -215,9 +250,15 @@ class Loop:
         if first_failure:
             return
         try:
-            self._store.set_note("trial", " " * TRIAL_BYTES)
-            self._store.set_note("trial", None)
+            self._write_trial()
         except StorageError:
             return
         self._storage_error, self._next_trial = None, 0.0
         log.warning("There is room to store answers again.")
+
+    def _write_trial(self) -> None:
+        if self._prepare:
+            self._prepare()
+            self._prepare = None
+        self._store.set_note("trial", " " * TRIAL_BYTES)
+        self._store.set_note("trial", None)

@@ -1,20 +1,23 @@
 """The requests that wait for answers, and the probes that they wait for. Only the scoring thread uses it."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
 
 import pyarrow as pa
 
 from streamfuse.errors import InputError, StorageError, StreamfuseError
 from streamfuse.runtime.join.buffer import Join, Joined
 from streamfuse.runtime.join.conflicts import check_pending, check_stored
-from streamfuse.runtime.join.submission import Digests, Submission, SubmittedRow
-from streamfuse.runtime.store import Store
+from streamfuse.runtime.join.submission import Digests, Submission, SubmittedRow, suppliers
+from streamfuse.runtime.store import Store, StoreReader
 from streamfuse.runtime.store.parts import widened
 from streamfuse.scoring.results import passed_through
+from streamfuse.service.answer_size import BoundedReader
 from streamfuse.service.limits import Limits
 from streamfuse.service.refusals import BusyError
 
@@ -47,7 +50,7 @@ class PendingRequests:
         self.ready: deque[ReadyBatch] = deque()
         # Another join that feeds the same partition. A probe is in only one of them.
         self.beside: PendingRequests | None = None
-        self._store = store
+        self._store, self._limits = store, limits
         self._join = Join(limits.deadline, limits.shadow_wait)
         self._sources: dict[str, list[SubmittedRow]] = {}
         self._requests: dict[Submission, Request] = {}
@@ -93,7 +96,8 @@ class PendingRequests:
             if self.beside and any(map(self.beside.__contains__, new)):
                 raise BusyError("A source's message has begun one of these probes. Send the request again.")
             columns = self._with_columns(submission.batch, submission.matchers)
-            check_stored(submission, stored, self._store)
+            if len(new) < len(submission.ids):
+                self._check_known(submission, stored, bool(awaited))
             check_pending(submission, self._sources)
         except (StreamfuseError, pa.ArrowException) as error:  # no request may end the scoring thread
             request.done.set_exception(error)
@@ -137,6 +141,25 @@ class PendingRequests:
     def refuse(self, batches: Sequence[ReadyBatch], error: Exception) -> None:
         """These probes are forgotten, with all that their requests still have in the join."""
         self._refuse([probe_id for ready in batches for probe_id in ready.ids], error)
+
+    def _check_known(
+        self, submission: Submission, stored: dict[str, tuple[int, Digests | None]], changes: bool
+    ) -> None:
+        """Looking for conflicts copies as much as the answer does, so it has the same bound."""
+        reader = partial(BoundedReader, self._store, submission, self._limits)
+        rows: dict[str, list[SubmittedRow]] = {}
+        for row, probe_id in enumerate(submission.ids):
+            rows.setdefault(probe_id, []).append((submission, row))
+
+        def parts(probe_id: str) -> Iterator[pa.RecordBatch]:
+            for own, row, _ in suppliers([*self._sources.get(probe_id, ()), *rows[probe_id]]):
+                yield own.batch.select(["probe_id", *own.details]).slice(row, 1)
+
+        measure = reader()
+        measure.add_repeats((probe_id for probe_id in submission.ids if probe_id not in stored), parts)
+        if stored and changes:  # a request that is refused must change nothing
+            measure.results([stored[probe_id][0] for probe_id in submission.ids if probe_id in stored])
+        check_stored(submission, stored, cast(StoreReader, reader()))
 
     def _with_columns(self, batch: pa.RecordBatch, matchers: Iterable[str]) -> pa.Schema:
         fields = passed_through(batch.schema, tuple(matchers)).values()

@@ -1,6 +1,5 @@
 """Puts a service on the network, and takes it off again."""
 
-import socket
 import ssl
 import threading
 import time
@@ -13,9 +12,12 @@ from fastapi import FastAPI
 
 from streamfuse.errors import SettingsError
 from streamfuse.service.access import Access
+from streamfuse.service.account import Account
 from streamfuse.service.dashboard.routes import dashboard
 from streamfuse.service.flight.server import FlightApi
 from streamfuse.service.http.app import make_app
+from streamfuse.service.http.connections import Listener
+from streamfuse.service.http.transfers import TransferMiddleware
 from streamfuse.service.metrics.exposition import metrics_routes
 from streamfuse.service.stream import AnyStream
 
@@ -58,22 +60,25 @@ def serving(service: AnyStream, access: Access) -> Iterator[Server]:
 @contextmanager
 def _listening(service: AnyStream, app: FastAPI, access: Access) -> Iterator[Server]:
     """Serves on other threads. At the end it drains the service first, so that answers are delivered."""
-    config = uvicorn.Config(
-        app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="error",
-        access_log=False,  # a path may hold a probe's id
-        server_header=False,
-        timeout_graceful_shutdown=FAREWELL_SECONDS,
-        ssl_certfile=access.tls and access.tls.certificate,
-        ssl_keyfile=access.tls and access.tls.key,
-    )
-    with access.http.listen() as port:
-        # Accepted connections inherit this. Without it, a response's body waits 40 ms behind its headers.
-        port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        flight = FlightApi(service, access, access.flight)
+    account = Account(service.limits)
+    with Listener(access.http.listen()) as port:
+        config = uvicorn.Config(
+            TransferMiddleware(app, service, account, port),
+            loop="asyncio",  # uvloop would accept connections without asking the listener
+            proxy_headers=False,  # the listener knows a connection by its true address
+            callback_notify=port.sweep,
+            timeout_notify=0,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,  # a path may hold a probe's id
+            server_header=False,
+            timeout_graceful_shutdown=FAREWELL_SECONDS,
+            ssl_certfile=access.tls and access.tls.certificate,
+            ssl_keyfile=access.tls and access.tls.key,
+        )
+        flight = FlightApi(service, access, access.flight, account)
         http = uvicorn.Server(config)
         # Off the main thread, uvicorn leaves the signal handlers alone.
         thread = threading.Thread(target=http.run, args=([port],), name="http", daemon=True)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -18,13 +20,14 @@ from streamfuse.plugin import Notifier, Sink, Source, State
 from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.engine import Engine
-from streamfuse.runtime.outbox.delivery import delivering, hold_back_retention, make_workers
+from streamfuse.runtime.outbox.delivery import Worker, delivering, hold_back_retention, make_workers
 from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
 from streamfuse.runtime.store.parts import conformed
 from streamfuse.scoring.model import Model, frozen_model
 from streamfuse.scoring.plan import Plan
+from streamfuse.service.answer_size import BoundedReader
 from streamfuse.service.codecs.json import result_rows
 from streamfuse.service.limits import Limits, Quota
 from streamfuse.service.loop import Command, Loop
@@ -68,15 +71,13 @@ class Service(Stream[LocalReceipt]):
         self._tally = Tally()
         self._listeners: list[Listener] = [*listeners, self._tally.take]
         self._summarized: tuple[State | None, Json] = None, {}
-        # Before the loop starts: sources need no client to bring the first commit.
-        self._workers = [*make_workers(notifiers, store), *(SinkWorker(sink, store) for sink in sinks)]
-        hold_back_retention(self._workers, store)
-        self._loop = Loop(engine, store, limits, self._committed, sources, self._traffic)
+        self._workers: list[Worker] = []
+        self._delivering = ExitStack()
+        deliver = partial(self._deliver, sinks, notifiers)
+        self._loop = Loop(engine, store, limits, self._committed, sources, self._traffic, deliver)
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush_when_due, name="flush", daemon=True)
         self._flusher.start()
-        self._delivering = ExitStack()
-        self._delivering.enter_context(delivering(self._workers))
 
     def close(self) -> None:
         with self._delivering:
@@ -98,7 +99,7 @@ class Service(Stream[LocalReceipt]):
 
     @property
     def unready(self) -> str | None:
-        return None if self._loop.closed is None else str(self._loop.closed)
+        return self._loop.unready
 
     def subscribe(self, listener: Listener) -> None:
         """It is called on the scoring thread with each committed checkpoint, so it must be quick."""
@@ -231,6 +232,13 @@ class Service(Stream[LocalReceipt]):
 
         return self.command(when_idle)
 
+    def _deliver(self, sinks: Sequence[Sink], notifiers: Sequence[Notifier]) -> None:
+        """Each receiver's place is stored before the first commit, so that a new one misses nothing."""
+        workers = [*make_workers(notifiers, self.store), *(SinkWorker(sink, self.store) for sink in sinks)]
+        hold_back_retention(workers, self.store)
+        self._workers = workers
+        self._delivering.enter_context(delivering(workers))
+
     def _history(self, start: int, end: int, step: int, segment: str | None) -> list[Json]:
         return self.store.history(start, end, step, segment)
 
@@ -250,9 +258,13 @@ class Service(Stream[LocalReceipt]):
 
     def _stored_results(self, request: Request) -> pa.RecordBatch:
         """A probe that no active matcher sent has no answer: its row holds only its id."""
-        ids, places = request.submission.ids, {name: place for place, name in enumerate(request.sequences)}
-        results = self.store.results(list(request.sequences.values()))
-        results = results.take(pa.array(map(places.get, ids), pa.int64()))
+        ids, sequences = request.submission.ids, request.sequences
+        reader = BoundedReader(self.store, request.submission, self.limits)
+        results = reader.results([sequences[probe_id] for probe_id in ids if probe_id in sequences])
+        if len(results) < len(ids):
+            places = count()
+            rows = [next(places) if probe_id in sequences else None for probe_id in ids]
+            results = results.take(pa.array(rows, pa.int64()))
         return results.set_column(
             results.schema.get_field_index("probe_id"), "probe_id", pa.array(ids, pa.string())
         )

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfuse.batch.gallery import gallery_text, parse_gallery
 from streamfuse.batch.keys import keys_in
 from streamfuse.batch.plain import plain_batch
 from streamfuse.batch.validate import check_arrow, check_batch, check_schema
@@ -16,6 +18,7 @@ from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.checks.direction import check_shown
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.results import passed_through, result_schema
+from streamfuse.service.answer_size import ENTRY_BYTES
 from streamfuse.service.limits import Limits
 from streamfuse.service.refusals import TooLargeError
 
@@ -47,6 +50,7 @@ class Validator:
         self._metadata_bytes = sum(
             len(text) for holder in (schema, *schema) for text in (holder.metadata or {}).values()
         )
+        self._id_bytes = max(map(self._long_id_bytes, self._matchers))
         self._passed = passed_through(schema, self._names)
         kept = [field for field in self._passed.values() if field.type != pa.null()]
         self.answer_schema = pa.schema([*result_schema(plan.names), *kept])
@@ -82,6 +86,15 @@ class Validator:
                 check_shown(schema.field(own.name))
         return matchers
 
+    def _long_id_bytes(self, matcher: str) -> int:
+        """A gallery is sent once, but each result repeats some of its ids. Short ones are not counted."""
+        if self._matchers[matcher] is None or (text := gallery_text(self._schema, matcher)) is None:
+            return 0
+        size = self._schema.field(matcher).type.list_size
+        return max(_longest_id(text, size) - ENTRY_BYTES, 0) * (
+            min(self.plan.top, size) + len(self._matchers)
+        )
+
     def _check_size(self, batch: pa.RecordBatch) -> int:
         if len(batch) > self._limits.pending_probes:
             raise TooLargeError(
@@ -91,6 +104,7 @@ class Validator:
         size = batch.get_total_buffer_size() + self._metadata_bytes
         if size <= self._limits.request_bytes:
             size = max(size, sum(map(_expanded_size, check_arrow(batch).columns)))
+            size += len(batch) * self._id_bytes
         if size > self._limits.request_bytes:
             raise TooLargeError(
                 f"The request takes {size:,} bytes in memory; the limit is {self._limits.request_bytes:,}. "
@@ -140,6 +154,11 @@ def refuse_partition_column(schema: pa.Schema) -> None:
         raise InputError(f"The results of this stream have a column {PARTITION.name!r}. Rename yours.")
 
 
+@lru_cache(maxsize=8)
+def _longest_id(gallery: bytes, size: int) -> int:
+    return int(pc.max(pc.binary_length(parse_gallery(gallery, size, ""))).as_py() or 0)
+
+
 def _is_supported(kind: pa.DataType, nested: bool = False) -> bool:
     """Not a fixed-size list, for one: every other probe's result would need that much room for a null."""
     if _types.is_struct(kind):
@@ -154,7 +173,7 @@ def _is_supported(kind: pa.DataType, nested: bool = False) -> bool:
 
 
 def _expanded_size(array: pa.Array) -> int:
-    """Bytes once read. Nulls take no room on the wire, and dictionaries and views can repeat one text."""
+    """Bytes once read. Nulls and flags take little room on the wire; dictionaries and views repeat text."""
     kind = array.type
     if _types.is_struct(kind):
         return sum(_expanded_size(array.field(number)) for number in range(len(kind)))
@@ -164,7 +183,7 @@ def _expanded_size(array: pa.Array) -> int:
         return int(pc.sum(_lengths(array.dictionary).take(array.indices)).as_py() or 0)
     if kind in _VIEWS:
         return int(pc.sum(_lengths(array)).as_py() or 0)
-    return 8 * len(array) if _types.is_null(kind) else int(array.get_total_buffer_size())
+    return 8 * len(array) if kind in (pa.null(), pa.bool_()) else int(array.get_total_buffer_size())
 
 
 def _lengths(texts: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import flight
 
 from streamfuse.analysis.simulate import Simulation
-from streamfuse.service.flight.server import reuse_large_buffers
+from streamfuse.service.flight.memory import reuse_large_buffers
 from tests.benchmarks.timing import table
 from tests.support.serving import serving
 

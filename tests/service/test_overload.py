@@ -142,14 +142,15 @@ def test_the_parts_of_clients_that_vanish_still_count_and_leave_nothing_behind(s
 
 def test_bodies_on_their_way_in_are_bounded_together(start):
     server = start(request_bytes=2**16)
-    size = server.service.limits.json_bytes
+    size, large = server.service.limits.json_bytes, [row("p", padding="x" * 2**11)]
     connections = [connect(server, size) for _ in range(8)]
     for connection in connections:
         connection.sendall(b" " * (size - 1))
-    wait_until(lambda: server.http.post("/v1/probes", json=[row("p")]).status_code == 429)
+    wait_until(lambda: server.http.post("/v1/probes", json=large).status_code == 429)
+    assert len(post(server, row("small"))) == 1
     for connection in connections:
         connection.close()
-    wait_until(lambda: server.http.post("/v1/probes", json=[row("p")]).status_code == 200)
+    wait_until(lambda: server.http.post("/v1/probes", json=large).status_code == 200)
 
 
 def test_refused_bodies_do_not_wait_for_the_garbage_collector(start):

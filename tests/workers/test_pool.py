@@ -3,17 +3,23 @@
 import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import psutil
 import pytest
+import ray
+from numba.core import compiler_lock
 
-from streamfuse import PluginError, StreamfuseError, make_batch
+from streamfuse import PluginError, make_batch
 from streamfuse.plugin import Normalizer
+from streamfuse.runtime.store import Store
+from streamfuse.service.limits import Limits
+from streamfuse.service.service import Service
 from streamfuse_ray import pool
-from tests.support.actors import SCORING, actor_pids, survivors, wait_for_actors
-from tests.support.engines import assert_same, cut, opened, run, run_here, troubled_stream
+from streamfuse_ray.actors import ScoringActor
+from tests.support.actors import SCORING, actor_pids, survivors, wait_for_actors, wait_until
+from tests.support.engines import MATCHERS, assert_same, cut, opened, run, run_here, troubled_stream
 
 RAISES, CRASHES, HANGS, SLOW = 1001, 1002, 1003, 1004
 
@@ -29,12 +35,13 @@ class Touchy(Normalizer):
         if (scores == HANGS).any():
             time.sleep(3600)
         if (scores == SLOW).any():
-            time.sleep(1.5)
+            with compiler_lock.global_compiler_lock:
+                time.sleep(1.5)
         return scores
 
 
-def holding(score):
-    return make_batch(["p"], {"face": np.array([[score, 1, 2]], np.float32)})
+def holding(score, probe_id="p"):
+    return make_batch([probe_id], {"face": np.array([[score, 1, 2]], np.float32)})
 
 
 @pytest.fixture(scope="module")
@@ -96,8 +103,8 @@ def test_a_plugins_error_costs_no_actor(engine, caplog):
 
 def test_a_batch_that_kills_every_actor_fails_alone(engine, batches):
     plan = engine.configuration.plan
-    tickets = [engine.score(work, plan) for work in [batches[0], holding(CRASHES), *batches[1:6]]]
-    with pytest.raises(StreamfuseError, match=r"^Gave up on a batch .* cost 3 scoring actors"):
+    tickets = [engine.score(work, plan) for work in [batches[0], holding(CRASHES, "crashes"), *batches[1:6]]]
+    with pytest.raises(PluginError, match=r"^Gave up on a batch .* cost 3 scoring actors"):
         tickets.pop(1).result()
     assert [ticket.result().results["probe_id"] for ticket in tickets] == [b["probe_id"] for b in batches[:6]]
 
@@ -108,9 +115,35 @@ def test_a_second_attempt_has_time_to_compile(engine, caplog):
     assert "gave no answer in 1 s (see STREAMFUSE_ACTOR_DEADLINE)" in caplog.text
 
 
-def test_a_batch_that_hangs_every_actor_fails_in_the_end(engine, batches, monkeypatch):
+def test_a_batch_that_hangs_is_given_up_at_the_second_deadline(engine, monkeypatch):
     engine._scorers.wait_until_ready(3)
-    monkeypatch.setattr(pool, "ATTEMPTS", 1)  # each further attempt would take a minute
-    with deadline(engine, 0.5), pytest.raises(StreamfuseError, match=r"^Gave up on .* gave no answer"):
-        run(engine, [holding(HANGS)])
-    assert_same(run(engine, batches[:3]), run_here(engine, batches[:3]))
+    monkeypatch.setattr(pool, "COLD_ALLOWANCE", 3000)  # so only the actor itself can end the second attempt
+    hanging = holding(HANGS, "hangs")
+    with deadline(engine, 1):
+        with pytest.raises(PluginError, match=r"cost 2 scoring actors. The last one gave no answer in 1 s"):
+            run(engine, [hanging])
+        with pytest.raises(PluginError, match="cost another scoring actor"):
+            run(engine, [hanging])
+    assert_same(run(engine, [holding(1, "hangs")]), run_here(engine, [holding(1, "hangs")]))
+
+
+def test_an_idle_service_is_unready_until_it_has_an_actor_again(engine, tmp_path, monkeypatch):
+    engine._scorers.wait_until_ready(3)
+    assert len(actor_pids(os.getpid(), SCORING)) >= 3
+    create = engine._scorers._create
+    unplaceable = ray.remote(resources={"absent": 1})(ScoringActor)
+    monkeypatch.setattr(engine._scorers, "_create", lambda: (own := unplaceable.remote(), own.ping.remote()))
+    limits = Limits(deadline=1, pending_probes=10, request_bytes=2**20)
+    with (
+        closing(Store(tmp_path, engine.configuration, MATCHERS)) as store,
+        closing(Service(engine, store, limits)) as service,
+    ):
+        assert service.unready is None
+        for pid in actor_pids(os.getpid(), SCORING):
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: service.unready == "No scoring actor is running.")
+        monkeypatch.setattr(engine._scorers, "_create", create)
+        for member in engine._scorers._members:
+            ray.kill(member.handle)
+        wait_until(lambda: service.unready is None)
+        assert not service.failed

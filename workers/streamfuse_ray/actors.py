@@ -1,6 +1,7 @@
 """What runs on the cluster. An actor holds nothing that the driver could not send again."""
 
 import pickle
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import ray
 
 from streamfuse.errors import InputError, PluginError
 from streamfuse.plugin.registry import PluginFile, Registry
+from streamfuse.runtime.deadline import timed
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.score import score
 from streamfuse_ray.serialization import PackedScored, PackedWork, pack_scored, unpack_work
@@ -41,10 +43,13 @@ class ScoringActor:
     def ping(self) -> None:
         pass
 
-    def score(self, packed: PackedWork, plan: bytes) -> PackedScored:
-        work = unpack_work(packed)
+    def score(self, packed: PackedWork, packed_plan: bytes, seconds: float) -> PackedScored:
+        """Only the actor can tell a hang from compiling. So it ends itself after `seconds`, unless 0."""
+        work, plan = unpack_work(packed), _unpack_plan(packed_plan)
         try:
-            return pack_scored(score(work, _unpack_plan(plan)))
+            # SIGALRM ends the process even if a plugin never lets go of the interpreter.
+            with timed(lambda running: seconds and signal.setitimer(signal.ITIMER_REAL, seconds * running)):
+                return pack_scored(score(work, plan))
         except InputError as error:
             cause = _unreadable(error)
             if cause is None or isinstance(work, pa.RecordBatch):

@@ -1,11 +1,10 @@
 """The Arrow Flight API: DoExchange for probes, DoGet for stored results, and actions for the rest."""
 
-import ctypes
-import platform
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -15,13 +14,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.plugin.spec import explain_invalid
 from streamfuse.service.access import Access, Address
+from streamfuse.service.account import Account, Hold
 from streamfuse.service.codecs.json import read_change, read_labels, write_json
 from streamfuse.service.flight.exchange import Exchange
+from streamfuse.service.flight.memory import return_free_buffers, reuse_large_buffers
 from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import MESSAGE_BYTES, BusyError, Refusal, TooLargeError
 from streamfuse.service.stream import AnyStream
 
-# Each stream has two threads, and may hold one batch that the service has no room for yet.
+# Of exchanges, which have two threads each, and again of calls that wait for results.
 MAX_STREAMS = 64
 
 ACTIONS = {
@@ -48,15 +49,6 @@ class ResultsTicket(BaseModel):
     limit: int = Field(PAGE, ge=1, le=LONGEST_PAGE)
     wait: float = Field(0, ge=0, le=LONGEST_WAIT)
     partition: int | None = Field(None, ge=0, lt=2**31)
-
-
-def reuse_large_buffers() -> None:
-    """glibc would map fresh pages for each gRPC message, which costs more than the transfer itself."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 * 2**20)
-        libc.mallopt(trim_threshold, 128 * 2**20)
 
 
 def flight_error(refusal: Refusal) -> flight.FlightError:
@@ -90,10 +82,13 @@ class AuthMiddleware(flight.ServerMiddlewareFactory):  # type: ignore[misc]
 class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
     """It listens as soon as it is made."""
 
-    def __init__(self, service: AnyStream, access: Access, address: Address) -> None:
+    def __init__(
+        self, service: AnyStream, access: Access, address: Address, account: Account | None = None
+    ) -> None:
         reuse_large_buffers()
         self._service, self._access = service, access
-        self._streams = threading.Semaphore(MAX_STREAMS)
+        self._account = account or Account(service.limits)
+        self._streams, self._followers = threading.Semaphore(MAX_STREAMS), threading.Semaphore(MAX_STREAMS)
         self._exchanges: set[Exchange] = set()
         tls = [(access.tls.certificate.read_bytes(), access.tls.key.read_bytes())] if access.tls else None
         try:
@@ -111,33 +106,32 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
         return any(exchange.answering for exchange in list(self._exchanges))
 
     def do_exchange(self, context: Any, descriptor: Any, reader: Any, writer: Any) -> None:
-        if not self._streams.acquire(blocking=False):
-            busy = BusyError(f"The service has {MAX_STREAMS} streams open, which is its limit.")
-            raise flight_error(self._service.refuse(busy))
-        exchange = Exchange(self._service, context, reader, writer)
-        self._exchanges.add(exchange)
-        try:
-            refusal = exchange.run()
-        finally:
-            self._exchanges.discard(exchange)
-            self._streams.release()
+        with self._place(self._streams):
+            exchange = Exchange(self._service, self._account, context, reader, writer)
+            self._exchanges.add(exchange)
+            try:
+                refusal = exchange.run()
+            finally:
+                self._exchanges.discard(exchange)
         if refusal:
+            if refusal.status == 429:
+                return_free_buffers()
             raise flight_error(refusal)
 
-    def do_get(self, context: Any, ticket: flight.Ticket) -> flight.RecordBatchStream:
+    def do_get(self, context: Any, ticket: flight.Ticket) -> flight.GeneratorStream:
         service = self._service
-        try:
-            asked = _read_ticket(ticket.ticket)
-            end = time.monotonic() + asked.wait
-            while service.awaits_results(asked.after, asked.partition) and not context.is_cancelled():
-                if time.monotonic() >= end:
-                    break
-                time.sleep(WAIT_POLL_SECONDS)
-            return flight.RecordBatchStream(
-                pa.table(service.results(asked.after, asked.limit, asked.partition))
-            )
-        except Exception as error:
-            raise flight_error(service.refuse(error)) from None
+        with self._place(self._followers):
+            try:
+                asked = _read_ticket(ticket.ticket)
+                end = time.monotonic() + asked.wait
+                while service.awaits_results(asked.after, asked.partition) and not context.is_cancelled():
+                    if time.monotonic() >= end:
+                        break
+                    time.sleep(WAIT_POLL_SECONDS)
+                page = service.results(asked.after, asked.limit, asked.partition)
+                return flight.GeneratorStream(page.schema, self._counted([page], page.nbytes))
+            except Exception as error:
+                raise flight_error(service.refuse(error)) from None
 
     def list_actions(self, context: Any) -> list[tuple[str, str]]:
         return list(ACTIONS.items())
@@ -149,6 +143,23 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             return iter([write_json(self._act(action.type, action.body))])
         except Exception as error:
             raise flight_error(self._service.refuse(error)) from None
+
+    @contextmanager
+    def _place(self, places: threading.Semaphore) -> Iterator[None]:
+        if not places.acquire(blocking=False):
+            busy = BusyError(f"The service has {MAX_STREAMS} streams open, which is its limit.")
+            raise flight_error(self._service.refuse(busy))
+        try:
+            yield
+        finally:
+            places.release()
+
+    def _counted(self, batches: list[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+        """They are in the account until Flight lets go of them, however the call ends."""
+        self._account.take(hold := Hold(), size, self._account.lane_for(size))
+        unsent = (batch for batch in batches)
+        weakref.finalize(unsent, self._account.release, hold)
+        return unsent
 
     def _act(self, name: str, body: pa.Buffer) -> Any:
         service = self._service

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
@@ -27,9 +27,9 @@ from streamfuse.service.codecs.json import (
     write_json,
 )
 from streamfuse.service.http import openapi
-from streamfuse.service.http.bodies import Bodies, media_type
 from streamfuse.service.http.middleware import AuthMiddleware, refusal_response
-from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, REQUEST_OVERHEAD, WAIT_POLL_SECONDS
+from streamfuse.service.http.transfers import Transfer, media_type
+from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import Refusal
 from streamfuse.service.stream import AnyStream, Receipt
 
@@ -46,13 +46,14 @@ Moment = Annotated[datetime | None, Query(description="ISO 8601, in UTC unless i
 
 
 class _AnyText(PathConvertor):
-    regex = "(?s:.*)"  # an id may hold a line break
+    regex = "(?s:.*)"  # an id, or a name that version 1.0 stored, may hold a line break
 
 
 register_url_convertor("any_text", _AnyText())
 
 
 def make_app(service: AnyStream, access: Access) -> FastAPI:
+    """It must be served inside a TransferMiddleware."""
     # FastAPI's documentation pages load their scripts from another site, so only the description is served.
     app = FastAPI(title="streamfuse", version=version("streamfuse"), docs_url=None, redoc_url=None)
     app.add_middleware(AuthMiddleware, service=service, access=access)
@@ -90,7 +91,6 @@ def make_app(service: AnyStream, access: Access) -> FastAPI:
 
 def _api(service: AnyStream, access: Access) -> APIRouter:
     router, limits = APIRouter(), service.limits
-    bodies = Bodies(2 * limits.request_bytes)
     decoders, encoders, readers = (
         ThreadPoolExecutor(CODEC_THREADS, name) for name in ("decode", "encode", "read")
     )
@@ -110,17 +110,34 @@ def _api(service: AnyStream, access: Access) -> APIRouter:
         receipt: Receipt = service.submit(service.validator(batch.schema).check(batch, given))
         return receipt
 
+    def look_up(probe_id: str) -> Response:
+        if (found := service.look_up(probe_id)) is None:
+            raise HTTPException(
+                404, "No answer within the horizon has this id. `streamfuse explain` finds older ones."
+            )
+        return _json(found)
+
+    async def command(
+        request: Request, kinds: list[str], give: Callable[[bytearray], Future[Any]]
+    ) -> Response:
+        transfer = _transfer(request)
+        body = await transfer.receive(request, dict.fromkeys(kinds, limits.json_bytes))
+        done = await on(decoders, give, body)
+        del body
+        transfer.release()
+        return _json(await asyncio.wrap_future(done))
+
     @router.post("/probes")
     async def score_probes(request: Request) -> Response:
         """One result for each row, once it is committed. Accept can ask for the other format."""
-        kind = media_type(request)
-        async with bodies.receive(request, {JSON: limits.json_bytes, ARROW: limits.request_bytes}) as body:
-            receipt = await on(decoders, submit, body, kind)
-        size = len(body) + REQUEST_OVERHEAD
+        kind, transfer = media_type(request), _transfer(request)
+        body = await transfer.receive(request, {JSON: limits.json_bytes, ARROW: limits.request_bytes})
+        receipt, size = await on(decoders, submit, body, kind), len(body)
         del body
+        transfer.release()
         await asyncio.wrap_future(receipt.done)
-        with bodies.holding(size):
-            return await on(encoders, lambda: _results(service.answer(receipt), request, kind))
+        transfer.hold(size)
+        return await on(encoders, lambda: _results(service.answer(receipt), request, kind))
 
     @router.get("/results")
     async def follow_results(
@@ -137,23 +154,16 @@ def _api(service: AnyStream, access: Access) -> APIRouter:
         return await on(readers, lambda: _results(service.results(after, limit, partition), request, JSON))
 
     @router.get("/probes/{probe_id:any_text}")
-    def look_up_probe(probe_id: str) -> Response:
+    async def look_up_probe(probe_id: str) -> Response:
         """The answer to a probe within the horizon, its label as it now stands, and its audit record."""
-        found = service.look_up(probe_id)
-        if found is None:
-            raise HTTPException(
-                404, "No answer within the horizon has this id. `streamfuse explain` finds older ones."
-            )
-        return _json(found)
+        return await on(readers, look_up, probe_id)
 
     @router.post("/labels")
     async def label_probes(request: Request) -> Response:
         """Give, correct or withdraw the labels of earlier probes. Repeating a label changes nothing."""
-        async with bodies.receive(request, {JSON: limits.json_bytes}) as body:
-            done = service.label(await on(decoders, read_labels, body, limits))
-        return _json(await asyncio.wrap_future(done))
+        return await command(request, [JSON], lambda body: service.label(read_labels(body, limits)))
 
-    @router.post("/matchers/{matcher:path}/accept", dependencies=[Depends(admin)])
+    @router.post("/matchers/{matcher:any_text}/accept", dependencies=[Depends(admin)])
     async def accept_matcher(matcher: str) -> Response:
         """Take this matcher's present scores as its normal ones, after a deliberate change."""
         return _json(await asyncio.wrap_future(service.accept(matcher)))
@@ -171,9 +181,7 @@ def _api(service: AnyStream, access: Access) -> APIRouter:
     @router.patch("/settings", dependencies=[Depends(admin)])
     async def change_settings(request: Request) -> Response:
         """A JSON merge patch, with an optional `reason` among its keys. It holds from the next probe on."""
-        async with bodies.receive(request, dict.fromkeys((JSON, MERGE_PATCH), limits.json_bytes)) as body:
-            done = service.configure(*await on(decoders, read_change, body))
-        return _json(await asyncio.wrap_future(done))
+        return await command(request, [JSON, MERGE_PATCH], lambda body: service.configure(*read_change(body)))
 
     @router.get("/summary")
     def summary() -> Response:
@@ -201,9 +209,11 @@ def _api(service: AnyStream, access: Access) -> APIRouter:
         return _json({"dead_letters": service.dead_letters(after, limit, partition)})
 
     @router.get("/dead-letters/{number}", response_class=Response, responses={200: {"content": {BYTES: {}}}})
-    def dead_letter_body(number: Annotated[int, Path(ge=1, lt=2**53)], partition: Which = None) -> Response:
+    async def dead_letter_body(
+        number: Annotated[int, Path(ge=1, lt=2**53)], partition: Which = None
+    ) -> Response:
         """The body of the one with this id, as it came."""
-        if (body := service.dead_letter_body(number, partition)) is None:
+        if (body := await on(readers, service.dead_letter_body, number, partition)) is None:
             raise HTTPException(404, "No message that is kept has this id.")
         return Response(body, media_type=BYTES, headers={"x-content-type-options": "nosniff"})
 
@@ -218,6 +228,11 @@ def _api(service: AnyStream, access: Access) -> APIRouter:
         return _json({"history": service.history(_seconds(start), _seconds(end), step, segment)})
 
     return router
+
+
+def _transfer(request: Request) -> Transfer:
+    transfer: Transfer = request.state.transfer
+    return transfer
 
 
 def _results(results: pa.RecordBatch, request: Request, usual: str) -> Response:

@@ -1,0 +1,276 @@
+"""Clients that ask for too much, stall or never read. What the service holds for them stays bounded."""
+
+import json
+import resource
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import flight
+
+from streamfuse import InputError, make_batch
+from streamfuse.service import account
+from streamfuse.service.codecs.arrow import ARROW, write_stream
+from streamfuse.service.flight import exchange
+from streamfuse.service.flight import server as flight_api
+from streamfuse.service.http import connections, transfers
+from tests.support.actors import wait_until
+from tests.support.probes import MATCHERS, batch, post, row, submit, traffic
+from tests.support.serving import serving
+
+MIB = 2**20
+
+
+@pytest.fixture
+def connect():
+    """Opens a connection and sends these bytes. The kernel takes little of what it leaves unread."""
+    with ExitStack() as stack:
+
+        def opened(server, sent=b""):
+            connection = stack.enter_context(socket.socket())
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            connection.settimeout(60)
+            connection.connect((server.http.base_url.host, server.http.base_url.port))
+            connection.sendall(sent)
+            return connection
+
+        yield opened
+
+
+@pytest.fixture
+def send():
+    """Opens a DoExchange call and writes these batches. Gives its reader."""
+    calls = []
+
+    def opened(server, *batches):
+        client = flight.connect(server.flight_url)
+        writer, reader = client.do_exchange(flight.FlightDescriptor.for_command(b""))
+        calls.append((client, writer, reader))
+        with suppress(flight.FlightError):
+            writer.begin(batches[0].schema)
+            for each in batches:
+                writer.write_batch(each)
+        return reader
+
+    yield opened
+    for _, writer, reader in calls:
+        reader.cancel()
+        with suppress(flight.FlightError):
+            writer.close()
+
+
+def get(path):
+    return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+
+
+def upload(length):
+    head = f"POST /v1/probes HTTP/1.1\r\nHost: localhost\r\nContent-Type: {ARROW}\r\nContent-Length: {length}"
+    return f"{head}\r\n\r\n".encode()
+
+
+def status(connection):
+    return int(connection.recv(12, socket.MSG_WAITALL)[9:])
+
+
+def bytes_until_closed(connection):
+    with suppress(ConnectionResetError):
+        return sum(map(len, iter(lambda: connection.recv(MIB), b"")))
+    return 0
+
+
+def padded(ids, size, *matchers, **options):
+    """With a passed-through text of this size, or with null."""
+    blobs = pa.array([size and "x" * size] * len(ids), pa.string())
+    return batch(ids, *matchers, **options).append_column("blob", blobs)
+
+
+def post_arrow(server, probes):
+    return server.http.post("/v1/probes", content=write_stream(probes), headers={"content-type": ARROW})
+
+
+@pytest.mark.parametrize("truth", [None, "ann"])
+def test_a_large_stored_probe_cannot_be_asked_for_many_times(start, protocol, truth):
+    server = start(request_bytes=MIB)
+    post(server, row("p", blob="x" * 10**5, truth="ann"))
+    with server.client(protocol) as client:
+        with pytest.raises(InputError, match="The answer would take more than"):
+            client.score(padded(["p"] * 2000, None, truth=[truth] * 2000))
+        assert client.score(padded(["p"] * 3, None))["blob"].to_pylist() == ["x" * 10**5] * 3
+
+
+def test_many_large_stored_probes_cannot_be_asked_for_at_once(start):
+    server, ids = start(request_bytes=MIB), list(range(40))
+    for number in ids[::5]:
+        assert post_arrow(server, padded(ids[number : number + 5], 10**5)).status_code == 200
+    server.service.store.flush()
+    assert post_arrow(server, padded([*ids, "new"], None)).status_code == 413
+    assert server.service.summary()["probes"] == 40
+    assert post_arrow(server, padded(ids[::8], None)).status_code == 200
+
+
+def test_a_late_producer_is_not_charged_for_the_columns_of_another(start):
+    server, ids = start(request_bytes=8 * MIB, deadline=0.001), list(range(24))
+    for number in ids[::4]:
+        assert post_arrow(server, padded(ids[number : number + 4], MIB, "face")).status_code == 200
+    late = submit(server, batch(ids[::-1], "iris", enrolled=[True] * 24))
+    assert server.service.answer(late)["sequence"].to_pylist() == ids[::-1]
+
+
+@pytest.mark.parametrize("large_first", [True, False])
+def test_a_large_pending_probe_cannot_be_asked_for_many_times(start, large_first):
+    server = start(request_bytes=MIB, deadline=0.5)
+    large, repeated = padded(["p"], 10**5, "face"), padded(["p"] * 2000, None, "iris")
+    receipts = {len(own): submit(server, own) for own in [large, repeated][:: 1 if large_first else -1]}
+    with pytest.raises(InputError, match="The answer would take more than"):
+        server.service.answer(receipts[2000])
+
+
+def test_a_request_that_was_answered_can_be_sent_again_however_long_its_lists(start):
+    server = start(request_bytes=2**17, settings={"top": 50})
+    scores = np.random.default_rng(0).random((200, 50), np.float32)
+    probes = make_batch(range(200), dict.fromkeys(MATCHERS, scores))
+    first, again = post_arrow(server, probes), post_arrow(server, probes)
+    assert len(first.content) > 2**17
+    assert pa.ipc.open_stream(again.content).read_all() == pa.ipc.open_stream(first.content).read_all()
+
+
+def test_long_gallery_ids_cannot_be_asked_for_many_times(start):
+    server, scores = start(request_bytes=MIB), dict.fromkeys(MATCHERS, np.ones((2000, 2), np.float32))
+    assert post_arrow(server, make_batch(range(2000), scores, gallery=["x" * 10**5, "y"])).status_code == 413
+    assert post_arrow(server, make_batch(range(2000), scores, gallery=["x" * 50, "y"])).status_code == 200
+
+
+def test_flags_are_measured_as_the_values_that_json_makes_of_them(start):
+    probes = batch(["p"]).append_column("flags", pa.array([[True] * MIB]))
+    assert post_arrow(start(request_bytes=MIB), probes).status_code == 413
+
+
+@pytest.fixture
+def large_answer(start):
+    """A server with room for two answers to GET /v1/probes/p, each larger than the kernel's buffers."""
+    server = start(request_bytes=12 * MIB)
+    assert post_arrow(server, padded(["p"], 10 * MIB)).status_code == 200
+    return server
+
+
+def test_unread_answers_are_counted_and_make_way(large_answer, connect, monkeypatch):
+    monkeypatch.setattr(account, "STALL_SECONDS", 3600)
+    server = large_answer
+    unread = [connect(server, get("/v1/probes/p")) for _ in range(6)]
+    assert sorted(map(status, unread)) == [200] * 2 + [429] * 4
+    assert len(post(server, row("small"))) == 1
+    for connection in unread:
+        connection.close()
+    wait_until(lambda: server.http.get("/v1/probes/p").status_code == 200)
+
+    monkeypatch.setattr(account, "STALL_SECONDS", 0.5)
+    assert [status(connect(server, get("/v1/probes/p"))) for _ in range(2)] == [200, 200]
+    wait_until(lambda: server.http.get("/v1/probes/p").status_code == 200, 30)
+
+
+def test_an_unread_answer_is_timed_out(large_answer, connect, monkeypatch):
+    monkeypatch.setattr(account, "STALL_SECONDS", 3600)
+    monkeypatch.setattr(transfers, "TRANSFER_SECONDS", 0.5)
+    unread = [connect(large_answer, get("/v1/probes/p")) for _ in range(2)]
+    assert list(map(status, unread)) == [200, 200]
+    monkeypatch.setattr(transfers, "TRANSFER_SECONDS", 60)
+    wait_until(lambda: large_answer.http.get("/v1/probes/p").status_code == 200, 30)
+    assert bytes_until_closed(unread[0]) < 10 * MIB
+
+
+def test_stalled_uploads_let_small_requests_through_and_then_make_way(start, connect, protocol, monkeypatch):
+    monkeypatch.setattr(account, "STALL_SECONDS", 2)
+    server = start(request_bytes=MIB)
+    stalled = [connect(server, upload(MIB) + bytes(MIB - 10)) for _ in range(2)]
+    wait_until(lambda: status(connect(server, upload(MIB // 2) + bytes(MIB // 2))) == 429)
+    with server.client(protocol, retry_seconds=0) as client:
+        assert len(client.score(batch(["small"]))) == 1
+    wait_until(lambda: post_arrow(server, padded(["large"], MIB // 2)).status_code == 200, 30)
+    assert bytes_until_closed(stalled[0]) == 0
+
+
+def test_batches_that_wait_on_many_streams_are_bounded_together(start, send):
+    server = start(request_bytes=MIB)
+    readers = [send(server, padded([number], 900_000, "face")) for number in range(12)]
+    # The matcher's share holds two, and two more may wait.
+    wait_until(lambda: traffic(server)["refusals"].get("429") == 8)
+    assert traffic(server)["pending"] == 2
+    others = send(server, batch(range(12), "iris"))
+    answered = []
+    for reader in readers:
+        with suppress(flight.FlightUnavailableError):
+            answered += reader.read_chunk().data["partial"].to_pylist()
+    assert answered == [False] * 4
+    submit(server, batch(range(12), "face"))
+    assert len(others.read_chunk().data) == 12
+
+
+def test_unread_flight_answers_are_dropped_when_others_need_the_room(start, send, monkeypatch):
+    monkeypatch.setattr(exchange, "PATIENCE_SECONDS", 0.3)
+    server = start(request_bytes=8 * MIB)
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(send, server, *(padded([number], 4 * MIB) for number in range(30)))
+        wait_until(lambda: server.service.summary()["probes"] > 4)
+        with server.client() as client:
+            assert len(client.score(padded(["other"], 6 * MIB))) == 1
+        reason = next(reason for _, reason in sending.result() if reason)
+    assert "unread" in json.loads(reason.to_pybytes())["detail"]
+    assert server.service.summary()["probes"] < 30
+
+
+def test_followers_over_flight_are_bounded_and_give_their_room_back(start, monkeypatch):
+    monkeypatch.setattr(flight_api, "MAX_STREAMS", 1)
+    server, waiting = start(request_bytes=MIB), threading.Event()
+    assert post_arrow(server, padded(["p"], 900_000)).status_code == 200
+    with flight.connect(server.flight_url) as client, ThreadPoolExecutor(1) as thread:
+
+        def follow(**ticket):
+            return client.do_get(flight.Ticket(json.dumps(ticket))).read_all()["probe_id"].to_pylist()
+
+        assert [follow() for _ in range(6)] == [["p"]] * 6
+        awaits = server.service.awaits_results
+        server.service.awaits_results = lambda *place: waiting.set() or awaits(*place)
+        follower = thread.submit(follow, after=0, wait=30)
+        assert waiting.wait(60)
+        with pytest.raises(flight.FlightUnavailableError, match="streams open"):
+            follow()
+        post(server, row("q"))
+        assert follower.result() == ["q"]
+
+
+def test_idle_connections_make_way_and_never_use_up_the_descriptors(tmp_path, connect):
+    with serving(tmp_path, MATCHERS, prefix=["prlimit", "--nofile=256:256"]) as server:
+        idle = [connect(server, b"GET /hea" if number % 2 else b"") for number in range(300)]
+        assert server.http.get("/healthz").status_code == 200
+        assert len(post(server, row("p"))) == 1
+        assert bytes_until_closed(idle[0]) == 0
+        assert "Traceback" not in server.log
+
+        # The same if something else has taken them.
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (100, 256))
+        assert status(connect(server, get("/healthz"))) == 200
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (256, 256))
+        assert "Traceback" not in server.log
+
+
+def test_a_silent_connection_is_closed(start, connect, monkeypatch):
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.1)
+    server = start()
+    waiting, silent = connect(server, get("/v1/results?wait=30")), connect(server, b"GET /hea")
+    assert bytes_until_closed(silent) == 0
+    submit(server, batch(["p"]))
+    assert status(waiting) == 200
+
+
+def test_waiting_requests_leave_connections_for_health_checks(start, connect, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 16)
+    server = start()
+    waiting = [connect(server, get("/v1/results?wait=30")) for _ in range(14)]
+    wait_until(lambda: status(connect(server, get("/v1/summary"))) == 429)
+    assert status(connect(server, get("/healthz"))) == 200
+    submit(server, batch(["p"]))
+    assert 200 in set(map(status, waiting)) <= {200, 429}
