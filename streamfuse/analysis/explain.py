@@ -11,12 +11,8 @@ NO_SCORES = {
 }
 
 
-def explain_result(row: Result) -> list[str]:
-    """Sentences on the answer, then one for each matcher. `row` is one row of results."""
-    return [*describe_answer(row), *(f"{name} {describe_matcher(row, name)}." for name in row["matchers"])]
-
-
 def describe_answer(row: Result) -> list[str]:
+    """`row` is one row of results."""
     candidates, scores, counted = row["candidates"], row["scores"], row["counted"]
     if not candidates:
         return ["There is no answer: no matcher that counted gave a score.", *_label(row)]
@@ -27,7 +23,7 @@ def describe_answer(row: Result) -> list[str]:
         lines = [f"{lead}, tied with {candidates[1]}: the matchers' own order decides, then the id."]
     else:
         lines = [f"{lead}, ahead of {candidates[1]} with {scores[1]:.4g}."]
-    if len(counted) < len(row["matchers"]):
+    if len(counted) < sum(own is not None for own in row["matchers"].values()):
         lines.append(f"The answer rests on {', '.join(counted)}{' alone' if len(counted) == 1 else ''}.")
     if row["match"] is not None:
         lines.append(
@@ -50,6 +46,10 @@ def describe_matcher(row: Result, name: str) -> str:
     )
     if own["quarantined"]:
         return f"was in quarantine and did not count; it {choice}"
+    if name not in row["counted"]:
+        other = own.get("winner_with")
+        changed = other is not None and [other] != row["candidates"][:1]
+        return f"was in shadow and did not count; it {choice}" + changed * f", and with it {other} would win"
     if own["top_candidate"] == row["candidates"][0]:
         verdict = f"{choice}, normalized to {own['winner_normalized']:.4g}"
     elif own["winner_score"] is None:

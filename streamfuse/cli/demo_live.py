@@ -4,11 +4,13 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamfuse.analysis.faults import Fault
 from streamfuse.analysis.simulate import Simulation
@@ -23,10 +25,17 @@ from streamfuse.service.server import check_access, serving
 from streamfuse.service.service import Service
 from streamfuse.service.warming import warm_up
 
-SIMULATION = Simulation()
-FAULTS = (("shuffled", "iris"), ("silent", "voice"), ("reversed", "face"), ("stuck", "finger"))
+SIMULATION = Simulation(unenrolled=0.5)
+SITES = ("airport", "depot", "harbour", "station")
+# Each fault, its matcher, and its site or None for all.
+FAULTS = (
+    ("shuffled", "finger", "harbour"),
+    ("silent", "voice", None),
+    ("reversed", "face", "depot"),
+    ("stuck", "iris", "airport"),
+)
 
-BATCH_PROBES = 5
+BATCH_PROBES = 2 * len(SITES)
 BATCH_SECONDS = 0.1
 SPELL_BATCHES = 200  # of health, and then of each fault
 
@@ -37,7 +46,7 @@ KEPT_SECONDS = 600
 def serve_demo(port: int, workers: int) -> None:
     """Until Ctrl-C or SIGTERM. It leaves nothing behind."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    options = StreamOptions()
+    options = StreamOptions(by="site")
     names = [matcher.name for matcher in SIMULATION.matchers]
     access = Access(Address("127.0.0.1", port), Address("127.0.0.1", 0))
     check_access(access)
@@ -51,7 +60,7 @@ def serve_demo(port: int, workers: int) -> None:
         service = Service(engine, store, LIMITS, [show_alerts])
         server = stack.enter_context(serving(service, access))
         console().print(f"Dashboard: {server.http}/")
-        console().print("Look up probe-7 for an explanation. Ctrl-C ends the demo.")
+        console().print("Under Explain, look up probe-7. Ctrl-C ends the demo.")
         for batch in _traffic():
             due = time.monotonic() + BATCH_SECONDS
             service.answer(service.submit(service.validator(batch.schema).check(batch, None)))
@@ -62,17 +71,25 @@ def _traffic() -> Iterator[pa.RecordBatch]:
     starts = count(0, BATCH_PROBES)
 
     def spell() -> Iterator[pa.RecordBatch]:
-        return (_thinly_labelled(SIMULATION.batch(next(starts), BATCH_PROBES)) for _ in range(SPELL_BATCHES))
+        return (_batch(next(starts)) for _ in range(SPELL_BATCHES))
 
-    for kind, matcher in cycle(FAULTS):
+    for kind, matcher, site in cycle(FAULTS):
         console().print(f"All is well for about {SPELL_BATCHES * BATCH_SECONDS:g} seconds.", style="dim")
         yield from spell()
-        console().print(f"Breaking {matcher}: {kind}.", style="dim")
-        yield from map(Fault(kind, matcher), spell())
+        console().print(f"Breaking {matcher} at {site or 'every site'}: {kind}.", style="dim")
+        fault, there = Fault(kind, matcher), np.array([site in (None, own) for own in _sites()])
+        yield from (fault(batch, there) for batch in spell())
         console().print(f"Repairing {matcher}.", style="dim")
 
 
-def _thinly_labelled(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Live systems have few labels: here, one for each batch."""
-    truth = pa.concat_arrays([batch["truth"][:1], pa.nulls(len(batch) - 1, pa.string())])
-    return batch.drop_columns(["truth", "enrolled"]).append_column("truth", truth)
+def _sites() -> list[str]:
+    return list(islice(cycle(SITES), BATCH_PROBES))
+
+
+def _batch(start: int) -> pa.RecordBatch:
+    """Live systems have few labels: here, one for each batch, and for each site in turn."""
+    batch = SIMULATION.batch(start, BATCH_PROBES)
+    labelled = np.arange(BATCH_PROBES) == start // BATCH_PROBES % BATCH_PROBES
+    truth = pc.if_else(labelled, batch["truth"], None)
+    batch = batch.drop_columns(["truth", "enrolled"]).append_column("truth", truth)
+    return batch.append_column("site", pa.array(_sites()))

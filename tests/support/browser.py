@@ -1,6 +1,7 @@
 """Headless Chromium, kept to loopback."""
 
 from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
 
@@ -19,3 +20,15 @@ def chromium():
         closing(playwright.chromium.launch(executable_path=path, args=FLAGS)) as browser,
     ):
         yield browser
+
+
+@contextmanager
+def opened(browser, token):
+    """A signed-in page, which gathers its `complaints` and the `hosts` that it asks."""
+    with browser.new_context(http_credentials={"username": "anyone", "password": token}) as context:
+        page = context.new_page()
+        page.complaints, page.hosts = [], set()
+        page.on("console", lambda message: page.complaints.append(message.text))
+        page.on("pageerror", lambda error: page.complaints.append(str(error)))
+        page.on("request", lambda request: page.hosts.add(urlsplit(request.url).hostname))
+        yield page

@@ -8,17 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from streamfuse.service.dashboard.agreement import RecentAgreement
+from streamfuse.service.dashboard.mistakes import Mistakes
 from streamfuse.service.metrics.selection import telling_windows
 from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.refusals import log_failure
-from streamfuse.service.stream import AnyStream
+from streamfuse.service.stream import AnyStream, Json
 
 SAMPLE_SECONDS = 2
 KEPT_MINUTES = 60
 KEPT_SAMPLES = KEPT_MINUTES * 60 // SAMPLE_SECONDS + 1
-
-# A browser that has yet to sign in, or a mistyped address, loses no probes.
-HARMLESS = ("401", "403", "404", "405")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,19 +32,20 @@ class Sample:
 
 
 class SampleBuffer:
-    def __init__(self, service: AnyStream) -> None:
-        self._service = service
-        self.agreement = RecentAgreement(service.summary())
-        self._samples = deque([self._sample(0)], KEPT_SAMPLES)
+    def __init__(self, service: AnyStream, mistakes: Mistakes) -> None:
+        self._service, self._mistakes = service, mistakes
+        self.agreement = RecentAgreement(summary := service.summary())
+        self._samples = deque([self._sample(0, summary)], KEPT_SAMPLES)
 
-    def samples(self) -> list[Sample]:
+    def samples(self, summary: Json) -> list[Sample]:
         """Oldest first, and ending with one that is taken now."""
         kept = list(self._samples)
-        return [*kept, self._sample(kept[-1].number + 1)]
+        return [*kept, self._sample(kept[-1].number + 1, summary)]
 
     def _record(self) -> None:
-        self._samples.append(self._sample(self._samples[-1].number + 1))
-        self.agreement.advance(self._service.summary())
+        summary = self._service.summary()
+        self._samples.append(self._sample(self._samples[-1].number + 1, summary))
+        self.agreement.advance(summary)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -66,8 +65,8 @@ class SampleBuffer:
             except Exception as error:
                 log_failure("The dashboard missed a sample", error)
 
-    def _sample(self, number: int) -> Sample:
-        (probes, totals), now, summary = self._service.totals(), time.time(), self._service.summary()
+    def _sample(self, number: int, summary: Json) -> Sample:
+        (probes, totals), now = self._service.totals(), time.time()
         traffic, windows = summary["traffic"], telling_windows(summary)
         return Sample(
             number=number,
@@ -75,7 +74,7 @@ class SampleBuffer:
             probes=probes,
             totals=totals,
             latencies=traffic["latency"]["counts"],
-            refused=sum(count for status, count in traffic["refusals"].items() if status not in HARMLESS),
+            refused=self._mistakes.losses(traffic["refusals"]),
             pending=traffic["pending"],
             possible={basis: window["share"] for basis, window in windows.items()},
         )

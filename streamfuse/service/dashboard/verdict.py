@@ -1,30 +1,19 @@
 """Whether all is well, in the words at the top of the page."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
-from urllib.parse import quote
 
-from streamfuse.plugin import Notice
+from streamfuse.runtime.outbox.notices import severity
 from streamfuse.service.dashboard.samples import Sample
 from streamfuse.service.dashboard.series import lately
+from streamfuse.service.dashboard.wording import ACCEPTING, advice, title
+from streamfuse.service.incidents.incident import Episode, Incident
 from streamfuse.service.stream import Delivery
 
 QUIET_SECONDS = 60
-
-TITLES = {
-    "system_error": "Sure answers are not matching",
-    "matcher_conflict": "The matchers contradict each other",
-    "bad_messages": "Messages were set aside",
-    "match_rate": "The match rate has jumped",
-    "unanswered_probes": "Probes are getting no answer",
-}
-CONDITIONS = {
-    "score_drift": "drifting",
-    "matcher_conflict": "in conflict",
-    "matcher_decay": "getting worse",
-    "missing_answers": "missing probes",
-}
+SHOWN_PROBLEMS = 5
 
 
 @dataclass(frozen=True)
@@ -33,38 +22,37 @@ class Problem:
     title: str
     message: str
     next_step: str | None = None
-    rule: str | None = None
-    time: float | None = None
-    sequence: int | None = None
+    incident: int | None = None
+    time: str | None = None
+    acceptable: str | None = None  # the matcher whose acceptance would end it
 
 
-def condition(notice: Notice) -> str:
-    """What an alert says of its matcher, to follow "is"."""
-    if notice.rule == "matcher_failure":
-        return str(notice.figures.get("cause", "failing"))
-    return CONDITIONS.get(notice.rule, "flagged")
+def alert_problems(incidents: Sequence[Incident]) -> Iterator[Problem]:
+    """One for each cause of an open incident, however many sites have it."""
+    for incident in incidents:
+        by_cause = defaultdict(list)
+        for episode in sorted(incident.firing, key=lambda episode: episode.alert["id"]):
+            by_cause[str(episode.alert["figures"].get("cause"))].append(episode)
+        yield from map(_problem, by_cause.values())
 
 
-def where(notice: Notice) -> str:
-    return "" if notice.segment is None else f" in {notice.segment}"
-
-
-def alert_problem(notice: Notice) -> Problem:
-    named = notice.matcher is not None
-    step = str(notice.figures.get("next_step") or "")
-    message = notice.message.replace(step, "").strip()
-    if notice.rule == "score_drift":
-        step += f" To accept it: POST /v1/matchers/{quote(notice.matcher or '', safe='')}/accept"
-    title = f"{notice.matcher} is {condition(notice)}" if named else TITLES.get(notice.rule, notice.rule)
+def _problem(episodes: Sequence[Episode]) -> Problem:
+    alert = min(episodes, key=lambda episode: episode.segment is not None).alert
     return Problem(
-        notice.severity,
-        title + where(notice),
-        message,
-        step or None,
-        notice.rule,
-        notice.time.timestamp(),
-        notice.sequence,
+        severity(alert),
+        title(alert, [episode.segment for episode in episodes]),
+        **advice(alert),
+        incident=episodes[0].incident,
+        time=min(episode.fired.time for episode in episodes).isoformat(),
+        acceptable=alert["matcher"] if alert["rule"] in ACCEPTING else None,
     )
+
+
+def partition_problems(partitions: Sequence[Mapping[str, Any]]) -> Iterator[Problem]:
+    for own in partitions:
+        if not own["ready"]:
+            step = "See the service's log and the Ray cluster. Its figures here are the last that were known."
+            yield Problem("critical", f"Partition {own['partition']} is away", own["reason"] or "", step)
 
 
 def service_problems(
@@ -79,7 +67,7 @@ def service_problems(
         message = f"{wait.end.pending:,} probes wait, and none has been answered for {patience:g} seconds."
         yield Problem("critical", "Scoring has stalled", message, "Check the Ray workers and the disk.")
     minute = lately(samples, QUIET_SECONDS)
-    if refused := minute.end.refused - minute.start.refused:
+    if (refused := minute.end.refused - minute.start.refused) > 0:
         message = f"{refused:,} in the last minute: malformed, or more than the service could take."
         step = "Each client was told why. /v1/summary counts them by status, under traffic."
         yield Problem("warning", "Requests were refused", message, step)
@@ -113,24 +101,13 @@ def verdict(problems: Sequence[Problem], summary: Mapping[str, Any], quiet: bool
         "level": level,
         "headline": headline,
         "detail": " ".join(_facts(summary, quiet and bool(problems))),
-        "problems": [asdict(problem) for problem in problems],
+        "problems": [asdict(problem) for problem in problems[:SHOWN_PROBLEMS]],
+        "unshown": len(problems[SHOWN_PROBLEMS:]),
     }
 
 
 def _facts(summary: Mapping[str, Any], quiet: bool) -> Iterator[str]:
-    matchers = {name: own for name, own in summary["matchers"].items() if own["mode"] == "active"}
-    out = [name for name, own in matchers.items() if own["quarantined"]]
-    if not summary["probes"]:
-        yield "Send scores to POST /v1/probes, or over Arrow Flight."
-    elif out:
-        yield f"Answers rest on {len(matchers) - len(out)} of {len(matchers)} matchers."
-        yield f"In quarantine: {', '.join(out)}."
-    elif segments := sum(
-        any(own["matchers"][name]["quarantined"] for name in matchers) for own in summary["segments"].values()
-    ):
-        yield f"A matcher is in quarantine in {segments:,} of {len(summary['segments']):,} segments."
-    else:
-        yield "No matcher is in quarantine."
+    yield _basis(summary) if summary["probes"] else "Send scores to POST /v1/probes, or over Arrow Flight."
     for mode, heading in (("shadow", "In shadow"), ("off", "Retired")):
         if names := [name for name, own in summary["matchers"].items() if own["mode"] == mode]:
             yield f"{heading}: {', '.join(names)}."
@@ -138,3 +115,28 @@ def _facts(summary: Mapping[str, Any], quiet: bool) -> Iterator[str]:
         yield f"Fused rank-1 so far is {summary['rank1']:.1%}."
     if quiet:
         yield "No probe was answered in the last minute."
+
+
+def _basis(summary: Mapping[str, Any]) -> str:
+    """What answers rest on. A broken matcher can stay in the fusion: as the last, or by the settings."""
+    active = {name: own for name, own in summary["matchers"].items() if own["mode"] == "active"}
+    out = [name for name, own in active.items() if own["quarantined"]]
+    broken = {
+        alert["matcher"]: alert["figures"].get("cause")
+        for alert in summary["open_alerts"]
+        if alert["rule"] == "matcher_failure" and alert["segment"] is None
+    }
+    answering = [name for name in active if name not in out and broken.get(name) != "silent"]
+    if not answering:
+        return "No matcher that counts is answering, so probes get no answer."
+    facts = []
+    if len(answering) < len(active):
+        facts.append(f"Answers rest on {len(answering)} of {len(active)} matchers.")
+    if suspect := [name for name in answering if name in broken]:
+        facts.append(f"Broken, but still counted: {', '.join(suspect)}.")
+    sites = summary["segments"].values()
+    if out:
+        facts.append(f"In quarantine: {', '.join(out)}.")
+    elif some := sum(any(own["matchers"][name]["quarantined"] for name in active) for own in sites):
+        facts.append(f"A matcher is in quarantine at {some:,} of {len(sites):,} sites.")
+    return " ".join(facts) or "No matcher is in quarantine."

@@ -1,9 +1,12 @@
 """What every HTTP request passes first, whichever route it is for."""
 
+from base64 import b64encode
+from hashlib import sha256
+from html import escape
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamfuse.service.access import Access, is_loopback
@@ -12,15 +15,46 @@ from streamfuse.service.stream import AnyStream
 
 OPEN_PATHS = ("/healthz", "/readyz")
 
+# It can load nothing, since the styles and the icon need the token too.
+REFUSAL_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>{heading} · streamfuse</title>
+<style>{style}</style>
+<h1>{heading}</h1>
+<p>{message}</p>
+<p><a href="">Try again</a></p>
+"""
+STYLE = "body { max-width: 34em; margin: 15vh auto; padding: 0 20px; font: 16px/1.5 system-ui, sans-serif }"
+STYLE_HASH = b64encode(sha256(STYLE.encode()).digest()).decode()
+SIGN_IN = (
+    "This service needs its token. When the browser asks, give any user name, and the token as the password. "
+    "Whoever runs the service set it with STREAMFUSE_TOKEN or --token-file."
+)
 
-def refusal_response(refusal: Refusal) -> JSONResponse:
-    response = JSONResponse({"detail": refusal.message}, refusal.status)
+
+def refusal_response(refusal: Refusal, request: Headers | None = None) -> Response:
+    """Given the request's headers, it suits a browser."""
+    request = request or Headers()
+    as_page = request.get("accept", "").startswith("text/html") and refusal.status in (401, 403)
+    response = _page(refusal) if as_page else JSONResponse({"detail": refusal.message}, refusal.status)
     if refusal.passing:
         response.headers["Retry-After"] = str(RETRY_SECONDS)
     if refusal.status == 401:
-        for scheme in ("Bearer", "Basic"):
+        # To a page that sent a wrong admin token, a Basic challenge would sign the operator out.
+        from_page = "origin" in request and request.get("authorization", "").startswith("Bearer ")
+        for scheme in ("Bearer",) if from_page else ("Bearer", "Basic"):
             response.headers.append("WWW-Authenticate", f'{scheme} realm="streamfuse"')
     return response
+
+
+def _page(refusal: Refusal) -> Response:
+    heading, message = ("Sign in", SIGN_IN) if refusal.status == 401 else ("Not allowed", refusal.message)
+    policy = f"default-src 'none'; style-src 'sha256-{STYLE_HASH}'; frame-ancestors 'none'"
+    page = REFUSAL_PAGE.format(heading=heading, message=escape(message), style=STYLE)
+    return HTMLResponse(page, refusal.status, {"Content-Security-Policy": policy})
 
 
 class AuthMiddleware:
@@ -39,8 +73,10 @@ class AuthMiddleware:
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("Cache-Control", "no-store")
                 headers.setdefault("X-Content-Type-Options", "nosniff")
+                headers.setdefault("Cross-Origin-Resource-Policy", "same-origin")
             await send(message)
 
+        scope.setdefault("state", {})["access"] = self._access
         reason: Refusal | Exception | None = self._objection(scope)
         if reason is None:
             try:
@@ -49,7 +85,7 @@ class AuthMiddleware:
                 reason = error
         refusal = self._service.refuse(reason)
         if not started:
-            await refusal_response(refusal)(scope, receive, send_privately)
+            await refusal_response(refusal, Headers(scope=scope))(scope, receive, send_privately)
         return None
 
     def _objection(self, scope: Scope) -> Refusal | None:
@@ -63,7 +99,7 @@ class AuthMiddleware:
             return Refusal(
                 403, "Without a token, the service answers only to localhost or a loopback address."
             )
-        if scope["method"] not in ("GET", "HEAD") and "origin" in headers and not _same_origin(headers):
+        if scope["method"] not in ("GET", "HEAD") and _from_another_site(headers):
             return Refusal(403, "The service takes no requests from other sites' pages.")
         return None
 
@@ -75,7 +111,8 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
-def _same_origin(headers: Headers) -> bool:
+def _from_another_site(headers: Headers) -> bool:
     # Behind a proxy the Host header may have been rewritten, so the browser's own word comes first.
-    own_page = headers.get("sec-fetch-site") == "same-origin"
-    return own_page or headers["origin"].partition("://")[2] == headers.get("host")
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] not in ("same-origin", "none")
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")

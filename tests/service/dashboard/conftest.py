@@ -1,7 +1,16 @@
 import pytest
+from playwright.sync_api import expect
 
 from streamfuse.service.dashboard.samples import SAMPLE_SECONDS, Sample
 from streamfuse.service.metrics.tally import Totals
+from tests.support.browser import chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -1,103 +1,138 @@
-"""A real browser against a real `streamfuse serve`."""
+"""A real browser against services that restart, lose parts of themselves or hang."""
 
+import json
 import re
+import time
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from streamfuse.analysis.faults import shift_labels
-from tests.support.alerting import receiver
-from tests.support.browser import chromium
+from streamfuse.analysis.faults import Fault, shift_labels
+from tests.service.dashboard.traffic import from_sites
+from tests.support.brokers import Memory
+from tests.support.browser import opened
 from tests.support.feed import MARKUP, NAMES, Feed
-from tests.support.programs import eventually
+from tests.support.partitions import ThreadHost, front_door
+from tests.support.probes import MATCHERS, post, row
 from tests.support.serving import serving, serving_here
 
 TOKEN = "open-sesame"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with chromium() as browser:
-        yield browser
+SITES = ["airport", "depot", "harbour", "station"]
 
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(http_credentials={"username": "anyone", "password": TOKEN}) as context:
-        page = context.new_page()
-        page.complaints, page.hosts = [], set()
-        page.on("console", lambda message: page.complaints.append(message.text))
-        page.on("pageerror", lambda error: page.complaints.append(error))
-        page.on("request", lambda request: page.hosts.add(urlsplit(request.url).hostname))
+    with opened(browser, TOKEN) as page:
         yield page
 
 
-def test_the_page_follows_a_fault_a_recovery_and_an_outage(page, tmp_path):
-    feed, headline = Feed(labelled=False), page.locator("h1")
-    row = page.locator("#matchers tbody tr").nth(NAMES.index(MARKUP))
-    with (
-        receiver() as hook,
-        serving(tmp_path, NAMES, "--notify", f"webhook:url={hook.url}", token=TOKEN) as server,
-    ):
+def tab(page, name):
+    page.locator("#tabs").get_by_role("link", name=name).click()
+
+
+@pytest.mark.parametrize("partitions", [(), ("--partitions", 2)], ids=["alone", "on-ray"])
+def test_a_fault_is_followed_and_is_all_there_after_a_restart(page, tmp_path, partitions):
+    feed, headline = Feed(labelled=False, unenrolled=0.5), page.locator("h1")
+    options = "--by", "site", *partitions
+    with serving(tmp_path, NAMES, *options, token=TOKEN) as server:
         page.goto(server.http_url)
         expect(headline).to_have_text("Waiting for the first probe")
-
-        feed.send(server, 400)
+        feed.send(server, 1200, from_sites(SITES))
         expect(headline).to_have_text("Healthy: no open alerts")
-        expect(row.locator("bdi")).to_have_text(MARKUP)
-        expect(row).to_contain_text(re.compile(r"≈ \d\d\.\d%estimated, \d+\W\d+%"))
 
-        answer = feed.send(server, 200, "shuffled")[-1]
-        expect(headline).to_have_text(f"Failing: {MARKUP} is misaligned")
+        feed.send(server, 400, from_sites(SITES, shuffled=("finger", *SITES)))
+        expect(headline).to_contain_text("Failing: finger is misaligned")
         expect(page).to_have_title("FAILING · streamfuse")
-        expect(row).to_contain_text("in quarantine")
-        (alert,) = server.http.get("/v1/alerts").json()["alerts"]
-        expect(page.locator("#verdict")).to_contain_text(f"Next step: {alert['figures']['next_step']}")
-        expect(row.locator(".spell")).to_have_count(3)
-
-        for probe_id, words in [
-            (answer["probe_id"], f"{MARKUP} was in quarantine"),
-            (MARKUP, "No recent probe"),
-        ]:
-            page.get_by_label("Explain an answer").fill(probe_id)
-            page.keyboard.press("Enter")
-            expect(page.locator("#explanation")).to_contain_text(words)
-
-        feed.send(server, 400)
+        feed.send(server, 3200, from_sites(SITES))
         expect(headline).to_have_text("Healthy: no open alerts")
-        expect(page.locator("#history h3")).to_contain_text(
-            ["Resolved: matcher_failure", "Fired: matcher_failure"]
+        corrections = server.http.get("/v1/corrections").json()["corrections"]
+        assert len({own["alert"]["figures"].get("partition") for own in corrections}) == (
+            len(partitions) or 1
         )
-        assert page.locator("main img").count() == 0
+
+        tab(page, "Matchers")
+        page.get_by_role("button", name="Take out: voice").click()
+        page.locator("dialog").get_by_role("button", name="Take out").click()
+        expect(page.locator("#controls")).to_contain_text("Taken out")
+        tab(page, "System")
+        expect(page.locator("#partitions")).to_contain_text("2 of 2 ready" if partitions else "None")
         assert (page.complaints, page.hosts) == ([], {"127.0.0.1"})
-        eventually(lambda: [body["state"] for body in hook.bodies] == ["firing", "resolved"])
 
     expect(headline).to_have_text("No contact: this page is stale")
     expect(page.locator("#updated")).to_contain_text("Stale for")
-    with serving(tmp_path, NAMES, "--http", urlsplit(server.http_url).netloc, token=TOKEN):
+    with serving(tmp_path, NAMES, *options, "--http", urlsplit(server.http_url).netloc, token=TOKEN):
         expect(headline).to_have_text("Idle: no probes in the last minute")
-        expect(page.locator("#history li")).to_have_count(2)
+        tab(page, "Sites")
+        expect(page.locator("#sites h2")).to_have_text("4 sites, none with an open alert")
+        tab(page, "History")
+        expect(page.locator(".lead b").first).to_have_text("4,800")
+        expect(page.locator("#marks li")).to_contain_text(["Took voice out", "finger was misaligned"])
+        page.get_by_role("link", name="finger was misaligned").click()
+        expect(page.locator("#incident dd").first).to_have_text(re.compile(r"\d\d:\d\d:\d\dsequence"))
+        expect(page.locator("#corrections h2")).to_have_text(f"{len(corrections)} corrected answers")
+        page.locator("#corrections th a").last.click()
+        expect(page.locator("#explanation h2")).to_have_text(f"Probe {corrections[:50][-1]['probe_id']}")
 
 
-def test_wrong_labels_show_on_a_phone_signed_in_by_url(page, tmp_path):
-    page.set_viewport_size({"width": 360, "height": 700})
-    with serving_here(tmp_path, NAMES, token=TOKEN) as server:
+def test_the_page_still_shows_and_says_which_member_is_away(page, tmp_path):
+    host = ThreadHost()
+    try:
+        with front_door(host, tmp_path, MATCHERS, 2) as server:
+            post(server, *(row(number) for number in range(20)))
+            page.goto(f"{server.http_url}/#system")
+            expect(page.locator("#partitions tbody tr")).to_contain_text(["Ready", "Ready"])
+            host.full = True
+            host.processes[1].kill()
+            expect(page.locator("h1")).to_have_text("Failing: Partition 1 is away")
+            expect(page.locator("#partitions tbody tr")).to_contain_text(["Ready", "Away"])
+            tab(page, "History")
+            expect(page.locator("#failure")).to_be_visible()
+
+            host.processes[None].kill()
+            tab(page, "Now")
+            expect(page.locator(".problems h3")).to_contain_text(["Partition 1", "New alerts cannot be read"])
+            expect(page.locator("#throughput")).to_contain_text("20 probes in all")
+            assert server.http.get("/v1/incidents").status_code == 503
+            host.full = False
+            expect(page.locator("h1")).to_contain_text("Healthy")
+    finally:
+        for process in list(host.processes.values()):
+            process.kill()
+
+
+def test_a_conflict_is_marked_and_two_silent_matchers_are_no_basis(page, tmp_path):
+    names, feed = NAMES[1:3], Feed(labelled=False)
+    with serving_here(tmp_path, names) as server:
+        feed.send(server, 400, lambda batch: Fault("shuffled", MARKUP)(batch).select(["probe_id", *names]))
+        page.goto(server.http_url)
+        expect(page.locator("h1")).to_have_text("Failing: The matchers contradict each other")
+        expect(page.locator("#matchers .state")).to_have_text(["In conflict"] * 2)
+        tab(page, "History")
+        expect(page.locator("#matchers .spell.conflict")).to_have_count(4)
+
+        post(server, *({"probe_id": number, **dict.fromkeys(names)} for number in range(200)))
+        tab(page, "Now")
+        expect(page.locator(".headline p")).to_have_text(
+            "No matcher that counts is answering, so probes get no answer."
+        )
+
+
+def test_wrong_labels_show(page, tmp_path):
+    with serving_here(tmp_path, NAMES) as server:
         Feed().send(server, 300, shift_labels)
-        page.goto(server.http_url.replace("//", f"//anyone:{TOKEN}@"))
+        page.goto(server.http_url)
         expect(page.locator("h1")).to_contain_text("Failing: Sure answers are not matching")
         expect(page.locator("#possible")).to_contain_text("alert at 50%")
-        expect(page.locator("#matchers")).to_contain_text("Gaussian model")
-        assert page.locator("html").bounding_box()["width"] == 360
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        assert page.complaints == []
 
 
-def test_a_server_that_hangs_makes_the_page_stale(page, tmp_path):
-    with serving_here(tmp_path, ["only"]) as server:
-        page.goto(server.http_url)
-        expect(page.locator("h1")).to_have_text("Waiting for the first probe")
-        page.route("**/dashboard/data*", lambda _: None)
+def test_a_source_that_is_held_up_shows_its_lag_and_a_hung_server_is_stale(page, tmp_path):
+    memory = Memory("0", "1")
+    memory.away.add("1")
+    memory.add(time.time() - 1e9 - 600, json.dumps([row("p")]).encode())
+    with serving_here(tmp_path, MATCHERS, plugins=[memory], sources=["memory"]) as server:
+        page.goto(f"{server.http_url}/#system")
+        expect(page.locator("#sources td")).to_contain_text(["Cannot be read", "10 min"])
+        page.route("**/dashboard/system*", lambda _: None)
         expect(page.locator("#verdict")).to_contain_text("The service does not answer.")
         page.unroute_all(behavior="ignoreErrors")

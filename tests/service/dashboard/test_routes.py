@@ -1,14 +1,11 @@
 import pytest
 
 from streamfuse import make_batch
-from streamfuse.analysis.faults import Fault
-from streamfuse.batch.build import dense_column
-from streamfuse.batch.views import dense_rows
 from tests.support.feed import MARKUP, NAMES, Feed
 from tests.support.programs import eventually
 from tests.support.serving import serving_here
 
-ROUTES = ["/", "/dashboard/main.js", "/dashboard/data", "/dashboard/explanation?probe_id=p", "/metrics"]
+ROUTES = ["/", "/dashboard/main.js", "/dashboard/data", "/dashboard/explain?sequence=0", "/metrics"]
 
 
 @pytest.fixture
@@ -71,7 +68,8 @@ def test_a_silent_matcher_has_no_w_score_or_agreement_rather_than_zero(server):
 def test_a_probe_with_no_answer_and_an_awkward_id_is_explained(server):
     with server.client() as client:
         client.score(make_batch(["../a b#?"], {name: [{}] for name in NAMES}))
-    lines = server.http.get("/dashboard/explanation", params={"probe_id": "../a b#? "}).json()["lines"]
+    place = server.http.get("/dashboard/place", params={"probe_id": "../a b#? "}).json()
+    lines = server.http.get(f"/dashboard/explain?sequence={place['sequence']}").json()["answer"]["lines"]
     assert lines[0].startswith("There is no answer")
     assert view(server)["matchers"][0]["now"]["backing"] == 0
 
@@ -84,37 +82,36 @@ def test_drifts_warm_up_is_visible_until_it_ends(server):
     assert view(server)["matchers"][0]["note"] == ""
 
 
-def test_the_page_tells_how_to_accept_a_drift_and_that_works(server):
-    def raised(batch):
-        return batch.set_column(3, batch.field(3), dense_column(dense_rows(batch["face"]) + 1))
-
-    feed = Feed()
-    feed.send(server, 300)
-    feed.send(server, 200, raised)
-    (problem,) = view(server)["verdict"]["problems"]
-    assert (problem["level"], problem["title"]) == ("warning", "face is drifting")
-    server.http.post(problem["next_step"].partition("POST ")[2]).raise_for_status()
-    assert view(server)["verdict"]["level"] == "healthy"
-
-
-def test_matchers_in_conflict_are_not_called_healthy(tmp_path):
-    names = NAMES[1:3]
-    with serving_here(tmp_path, names) as server:
-        Feed(labelled=False).send(
-            server, 400, lambda batch: Fault("shuffled", MARKUP)(batch).select(["probe_id", *names])
-        )
-        figures = view(server)
-    assert figures["verdict"]["headline"] == "Failing: The matchers contradict each other"
-    assert [matcher["state"] for matcher in figures["matchers"]] == ["In conflict"] * 2
-    assert figures["possible"] is None
-
-
-def test_a_refused_request_is_a_warning(server):
+def test_refused_probes_are_a_warning_and_an_operators_mistakes_are_not(server):
+    mistakes = [
+        server.http.post("/v1/matchers/fcae/accept"),
+        server.http.patch("/v1/settings", json={"tpo": 1}),
+        server.http.get("/v1/history?step=1"),
+        server.http.get("/dashboard/incident?id=x"),
+    ]
+    assert {response.status_code for response in mistakes} == {400}
+    assert view(server)["verdict"]["problems"] == []
     server.http.post("/v1/probes", json={"no": "probe"})
-    assert view(server)["verdict"]["headline"] == "Warning: Requests were refused"
+    (problem,) = view(server)["verdict"]["problems"]
+    assert (problem["title"], problem["message"][:4]) == ("Requests were refused", "1 in")
 
 
-def test_the_live_summary_predicts_each_matchers_eer(server):
+@pytest.mark.parametrize(("site", "status"), [("cross-site", 403), ("same-site", 403), ("same-origin", 200)])
+def test_the_browsers_word_on_where_a_request_began_is_heeded(server, site, status):
+    assert server.http.patch("/v1/settings", json={}, headers={"sec-fetch-site": site}).status_code == status
+
+
+def test_an_acceptance_and_any_change_are_on_record_in_words(server):
+    server.http.post("/v1/matchers/face/accept")
+    server.http.patch("/v1/settings", json={"top": 3, "matchers": {"finger": {"weight": 2}}})
+    latest, accepted, start = (
+        own["title"] for own in server.http.get("/dashboard/matchers").json()["changes"]
+    )
+    assert set(latest.split("; ")) == {"Set top to 3", "Set matchers.finger.weight to 2.0"}
+    assert (accepted, start) == ("Accepted the present scores of face as normal", "The stream began")
+
+
+def test_the_gaussian_models_eer_stays_in_the_summary_and_off_the_page(server):
     Feed().send(server, 100)
-    predicted = server.http.get("/v1/summary").json()["predicted_eer"]["matchers"]
-    assert 0 < predicted["face"]["eer"] == view(server)["matchers"][0]["predicted_eer"] < 0.2
+    assert 0 < server.http.get("/v1/summary").json()["predicted_eer"]["matchers"]["face"]["eer"] < 0.2
+    assert not any("eer" in key for key in view(server)["matchers"][0])

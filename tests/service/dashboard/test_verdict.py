@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from streamfuse.service.dashboard.verdict import Problem, service_problems, verdict
 
 MATCHERS = {name: {"mode": "active", "quarantined": name == "a"} for name in "ab"}
-SUMMARY = {"probes": 9, "rank1": None, "matchers": MATCHERS, "segments": {}}
+SUMMARY = {"probes": 9, "rank1": None, "matchers": MATCHERS, "segments": {}, "open_alerts": []}
 
 
 def titles(samples, unready=None, workers=()):
@@ -35,3 +35,10 @@ def test_the_worst_problem_leads_and_quiet_does_not_hide_it():
     assert (found["level"], found["headline"]) == ("critical", "Failing: a is dead (and 1 more)")
     assert "1 of 2 matchers" in found["detail"]
     assert "No probe was answered" in found["detail"]
+
+
+def test_a_broken_matcher_that_still_counts_is_named():
+    broken = {"rule": "matcher_failure", "matcher": "b", "segment": None, "figures": {"cause": "stuck"}}
+    assert (
+        "Broken, but still counted: b." in verdict([], {**SUMMARY, "open_alerts": [broken]}, False)["detail"]
+    )

@@ -1,7 +1,7 @@
 // Line charts over the shared time axis. They stretch to their box, so all lettering is outside the SVG.
 
 import { html, svg } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, duration } from "./format.js";
 
 const SIZE = 1000;
 
@@ -20,10 +20,10 @@ function runs(values, x, y) {
 }
 
 /**
- * `values` is drawn solid and `second` dotted, between `low` and `high`. `limit` is a dashed level, and
- * `spells` are the [from, to] times to shade. `write` turns a value into text.
+ * `values` is drawn solid and `second` dotted, between `low` and `high`. `limit` and `usual` are dashed levels.
+ * `spells` are the [from, to, kind] to shade, and `changes` the times to rule. `write` turns a value into text.
  */
-export function chart({ axis, name, values, second = [], low = 0, high = 1, limit, spells = [], write }) {
+export function chart({ axis, name, values, second = [], low = 0, high = 1, limit, usual, spells = [], changes = [], write }) {
   const at = (time) => Math.round(SIZE * Math.max(0, Math.min(1, (time - axis.from) / (axis.to - axis.from))));
   const x = (index) => at(axis.times[index]);
   const y = (value) => Math.round(SIZE * (1 - (value - low) / (high - low)));
@@ -33,17 +33,22 @@ export function chart({ axis, name, values, second = [], low = 0, high = 1, limi
   const drawing = svg(
     "svg",
     { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img", "aria-label": `${name} over time` },
-    spells.map(([from, to]) => path("spell", `M${at(from)} 0H${at(to)}V${SIZE}H${at(from)}z`)),
+    spells.map(([from, to, kind]) => path(`spell ${kind}`, `M${at(from)} 0H${at(to)}V${SIZE}H${at(from)}z`)),
     path("frame", `M0 0H${SIZE}M0 ${SIZE}H${SIZE}`),
-    solid.map((run) => path("area", `${line(run)}V${SIZE}H${run[0][0]}z`)),
+    changes.map((time) => path("change", `M${at(time)} 0V${SIZE}`)),
+    usual != null && path("usual", `M0 ${y(usual)}H${SIZE}`),
     limit != null && path("limit", `M0 ${y(limit)}H${SIZE}`),
     runs(second, x, y).map((run) => path("line second", line(run))),
-    solid.map((run) => path("line", line(run))),
+    solid.map((run) => path(run.length > 1 ? "line" : "line dot", line(run))),
     values.map((value, index) => {
-      const from = index ? x(index - 1) : 0;
+      const [from, to] = [index - 1, index + 1].map((other) => (x(index) + (x(other) || x(index))) / 2);
       const reading = svg("title", {}, `${clock(axis.times[index])}: ${write(value)}`);
-      return svg("rect", { class: "slot", x: from, width: x(index) - from, height: SIZE }, reading);
+      return svg("rect", { class: "slot", x: from, width: to - from, height: SIZE }, reading);
     }),
   );
   return html("div.chart", html("div.scale", html("span", write(high)), html("span", write(low))), drawing);
+}
+
+export function times(axis) {
+  return html("div.times", html("span", `${duration(axis.to - axis.from)} ago`), html("span", "now"));
 }

@@ -1,61 +1,124 @@
-// Polls the service, and says so plainly when it stops answering.
+// Shows the view that the address names, polls for it, and says so plainly when the service stops answering.
 
-import { html, show } from "./dom.js";
+import { confirmAction } from "./actions.js";
+import { byId, html, show } from "./dom.js";
+import { explainView, lookUp } from "./explain.js";
 import { clock, duration } from "./format.js";
-import { showAgreement, showMatchers } from "./matchers.js";
-import { showHistory, showPossibleMatches, showTraffic } from "./stream.js";
+import { historyView } from "./history.js";
+import { incidentsView, incidentView } from "./incidents.js";
+import { matchersView } from "./matchers.js";
+import { nowView } from "./now.js";
+import { card, link } from "./parts.js";
+import { ask, href, place } from "./service.js";
+import { sitesView } from "./sites.js";
+import { systemView } from "./system.js";
 import { showVerdict } from "./verdict.js";
 
+const VIEWS = new Map([
+  ["now", { tab: "Now", draw: nowView, route: "data" }],
+  ["incidents", { tab: "Incidents", draw: incidentsView }],
+  ["sites", { tab: "Sites", draw: sitesView }],
+  ["history", { tab: "History", draw: historyView }],
+  ["matchers", { tab: "Matchers", draw: matchersView }],
+  ["system", { tab: "System", draw: systemView }],
+  ["explain", { tab: "Explain", draw: explainView }],
+  ["incident", { under: "incidents", draw: incidentView }],
+]);
+const TABS = [...VIEWS.keys()].filter((view) => VIEWS.get(view).tab);
 const POLL_MS = 2000;
-const PATIENCE_MS = 6000;
+// A view that is costly to make is asked for less often, to leave the service its time.
+const IDLE_PER_BUSY = 5;
 
-const byId = (id) => document.getElementById(id);
 let lastHeard = null;
+let drawn = null;
+let latest = 0;
 let timer;
 
-async function ask(route, query) {
-  // Relative to the page, so that a proxy may serve it under any path.
-  const url = new URL(`dashboard/${route}?${new URLSearchParams(query)}`, location.href);
-  url.username = url.password = "";
-  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
-    throw new Error("The service does not answer.");
-  });
-  if (response.status === 401) throw new Error("The service refused the token. Reload the page to sign in.");
-  if (!response.ok) throw new Error(`The service answered with status ${response.status}.`);
-  return response.json();
+function showTabs(current) {
+  const tab = (view, index) => {
+    const attributes = { href: href(view), "aria-current": view === current ? "page" : null, "aria-keyshortcuts": index + 1 };
+    return html("a", { ...attributes, title: `Press ${index + 1}` }, VIEWS.get(view).tab);
+  };
+  show("tabs", TABS.map(tab));
 }
 
-function showView(view) {
+function showView(view, content) {
+  if (view !== drawn) byId("view").replaceChildren();
+  show("view", content);
+  if (view !== drawn && drawn) {
+    scrollTo(0, 0);
+    (byId("view").querySelector("[data-first]") ?? byId("view")).focus({ preventScroll: true });
+  }
+  drawn = view;
+}
+
+const failure = (message) => card("failure", ["This cannot be shown"], html("p", message, " ", link("now", {}, "Back to Now")));
+
+function showAnswer(view, values, answer) {
   lastHeard = Date.now() / 1000;
-  showVerdict(view.verdict);
-  for (const panel of [showMatchers, showAgreement, showPossibleMatches, showTraffic, showHistory]) panel(view);
-  show("span", `the last ${duration(view.axis.to - view.axis.from)}, shaded while an alert was open`);
-  show("updated", `Updated ${clock(lastHeard)}`);
-  byId("figures").hidden = false;
+  showVerdict(answer.verdict, view === "now");
+  showView(view, answer.error ? failure(answer.error) : VIEWS.get(view).draw(answer, values));
+  show("updated", html("span.stream", html("bdi", answer.stream), " · "), `Updated ${clock(lastHeard)}`);
 }
 
-function showStale(error) {
-  const age = lastHeard ? `The figures below are from ${clock(lastHeard)} and may no longer hold.` : "";
-  showVerdict({ level: "stale", headline: "No contact: this page is stale", detail: `${error.message} ${age}`, problems: [] });
+function showStale(view, { message, status }) {
+  if (view !== drawn) showView(null, []);
+  const step = status === 401 ? "Reload the page to sign in." : "";
+  const age = drawn ? `The figures below are from ${clock(lastHeard)} and may no longer hold.` : "";
+  showVerdict({ level: "stale", headline: "No contact: this page is stale", detail: `${message} ${step} ${age}`, problems: [] }, true);
   if (lastHeard) show("updated", `Stale for ${duration(Date.now() / 1000 - lastHeard)}`);
 }
 
+/** An address with bad values still gets the verdict. */
+async function fetchView(view, values) {
+  return ask(VIEWS.get(view).route ?? view, values).catch(async (error) => {
+    if (error.status !== 400) throw error;
+    return { ...(await ask("system")), error: error.message };
+  });
+}
+
 async function refresh() {
-  await ask("data", { minutes: byId("minutes").value }).then(showView).catch(showStale);
+  const { view: named, values } = place();
+  const view = VIEWS.has(named) ? named : "now";
+  const [mine, began] = [++latest, performance.now()];
   clearTimeout(timer);
-  timer = setTimeout(refresh, POLL_MS);
+  showTabs(VIEWS.get(view).under ?? view);
+  let pause = POLL_MS;
+  try {
+    const answer = await fetchView(view, values);
+    pause = Math.max(pause, IDLE_PER_BUSY * (performance.now() - began));
+    if (mine === latest) showAnswer(view, values, answer);
+  } catch (error) {
+    if (mine === latest) showStale(view, error);
+  }
+  if (mine === latest) timer = setTimeout(refresh, pause);
 }
 
-async function explain(event) {
-  event.preventDefault();
-  const { lines } = await ask("explanation", { probe_id: byId("probe").value }).catch((error) => ({
-    lines: [error.message],
-  }));
-  show("explanation", lines.map((line) => html("p", line)));
-}
-
-byId("minutes").addEventListener("change", refresh);
-byId("lookup").addEventListener("submit", explain);
+addEventListener("hashchange", () => {
+  show("done");
+  show("dialog");
+  byId("dialog").close();
+  refresh();
+});
 // Browsers slow the timers of a hidden tab.
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button[data-action]");
+  if (button) confirmAction({ ...button.dataset }, refresh);
+});
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input") || byId("dialog").open) return;
+  if (TABS[event.key - 1]) location.hash = href(TABS[event.key - 1]);
+  const field = event.key === "/" && byId("view").querySelector("input");
+  if (field) {
+    event.preventDefault();
+    field.focus();
+  }
+});
+byId("view").addEventListener("submit", lookUp);
+byId("view").addEventListener("input", ({ target }) => {
+  if (target.type !== "search") return;
+  history.replaceState(null, "", new URL(href(place().view, { search: target.value || null }), location.href));
+  refresh();
+});
 refresh();

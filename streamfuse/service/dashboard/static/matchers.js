@@ -1,85 +1,65 @@
-// One row for each matcher, and the table of who agrees with whom.
+// What can be done to each matcher, what the fusion has learned, and the record of changes.
 
-import { ceiling, chart } from "./chart.js";
-import { html, mark, show } from "./dom.js";
-import { count, percent, score, smallPercent, wholePercent } from "./format.js";
+import { actionButton } from "./actions.js";
+import { html, mark } from "./dom.js";
+import { clock, count, number, wholePercent } from "./format.js";
+import { card, facts, name, note, state, table } from "./parts.js";
 
-function accuracy({ rank1, estimated_rank1: estimate, estimated_rank1_interval: interval }) {
-  const beside = estimate == null ? "" : `; est.\u00a0${wholePercent(estimate)}`;
-  if (rank1 != null) return [html("b", percent(rank1)), html("small", `measured${beside}`)];
-  if (estimate == null) return [html("b", percent(null)), html("small", "no estimate yet")];
-  const range = interval ? `, ${interval.map((end) => Math.round(100 * end)).join("–")}%` : "";
-  return [html("b", `≈ ${percent(estimate)}`), html("small", `estimated${range}`)];
+const MODES = { active: "Active", shadow: "In shadow", off: "Retired" };
+
+function trial(comparison) {
+  if (!comparison?.probes) return "It has not been compared on any probe yet.";
+  const { probes, changed, labelled, better, worse } = comparison;
+  const judged = labelled
+    ? `On ${count(labelled)} labelled probes, ${count(better)} would be better and ${count(worse)} worse.`
+    : "Without labels, nothing shows whether for the better.";
+  return `It would have changed ${count(changed)} of ${count(probes)} answers. ${judged}`;
 }
 
-/** Every matcher shares a column's scale, so that rows can be compared by eye. */
-function trends(matchers) {
-  const all = (key) => matchers.flatMap((matcher) => matcher.series[key]).filter((value) => value != null);
-  const shortfall = ceiling(all("top_wscore").map((value) => 1 - value), 0.1);
-  return [
-    { key: "backing", name: "Picks the winner", write: wholePercent },
-    { key: "failing", name: "Failed or late", write: wholePercent, high: ceiling(all("failing"), 0.1) },
-    { key: "top_wscore", name: "Mean top w\u2011score", write: score, low: 1 - shortfall },
-  ];
+function weight({ mode, learned, weight: given }, learns) {
+  if (mode !== "active") return "–";
+  if (!learns) return number(given);
+  return html("div.share", learned != null && html("meter", { value: learned, "aria-hidden": "true" }), wholePercent(learned));
 }
 
-export function showMatchers({ matchers, axis, labelled }) {
-  const columns = trends(matchers);
-  const cell = (kind, name, ...children) => html(`td.${kind}`, { "data-name": name }, ...children);
-  const withEer = matchers.some((matcher) => matcher.predicted_eer != null);
-  const row = (matcher) =>
-    html(
-      `tr.${matcher.level}`,
-      html(
-        "th",
-        { scope: "row" },
-        html("bdi", matcher.name),
-        html("span.state", mark(matcher.level), matcher.state),
-        matcher.note && html("small", matcher.note),
-      ),
-      cell("figure", "Rank-1 so far", accuracy(matcher)),
-      withEer && cell("figure", "Predicted EER", html("b", smallPercent(matcher.predicted_eer)), html("small", "Gaussian model")),
-      columns.map(({ key, ...column }) =>
-        cell(
-          "trend",
-          column.name,
-          html(
-            "div",
-            chart({ ...column, axis, values: matcher.series[key], spells: matcher.spells }),
-            html("b", column.write(matcher.now[key])),
-          ),
-        ),
-      ),
-    );
-  const heading = (kind) => (name) => html(`th.${kind}`, { scope: "col" }, name);
-  const headings = [
-    heading("name")("Matcher"),
-    ["Rank-1 so far", ...(withEer ? ["Predicted EER"] : [])].map(heading("figure")),
-    columns.map((column) => column.name).map(heading("trend")),
-  ];
-  const noEer = labelled ? "A predicted EER needs more labelled probes, scored against a whole gallery." : "";
-  show(
-    "matchers",
-    html("table", html("thead", html("tr", ...headings)), html("tbody", matchers.map(row))),
-    !withEer && html("p.quiet", noEer || "With labels, rank-1 is measured and each matcher's EER is predicted."),
-    withEer && html("p.quiet", `Rank-1 and EER rest on ${count(labelled)} labelled probes.`),
+function matchersCard({ matchers, learned, threshold }) {
+  const learns = learned?.weights != null;
+  const row = (matcher) => {
+    const evidence = matcher.mode === "shadow" ? trial(matcher.comparison) : null;
+    const button = (action) => actionButton(action, matcher.name, action === "promote" ? { evidence, threshold } : {});
+    return {
+      level: matcher.level,
+      cells: [
+        [name(matcher.name), state(matcher.level, matcher.state), matcher.note && !evidence && html("small", matcher.note)],
+        weight(matcher, learns),
+        [
+          MODES[matcher.mode],
+          evidence && html("small.trial", evidence),
+          matcher.actions.includes("release") && html("small", "Kept in by hand, whatever the alerts say."),
+          matcher.better_alone && html("small", "Alone, it beats the fusion on the labelled probes."),
+        ],
+        html("p.buttons", matcher.actions.map(button)),
+      ],
+    };
+  };
+  return card("controls", ["Matchers"], table("stacks", ["Matcher", learns ? "Learned weight" : "Weight", "Mode", "Actions"], matchers.map(row)));
+}
+
+const LEARNED = { labels_used: "Labels learned from", labels_ignored: "Labels ignored as shifted", entries: "Gallery entries tracked" };
+
+function learnedCard({ fuser, learned, partitioned }) {
+  if (!learned) return card("learned", ["What the fusion has learned"], note(`Nothing: ${fuser} is a fixed rule. The adaptive fusion learns as it goes.`));
+  const figures = Object.entries(learned).filter(([, value]) => typeof value === "number");
+  return card(
+    "learned",
+    ["What the fusion has learned"],
+    facts([["Method", fuser], ...figures.map(([key, value]) => [LEARNED[key] ?? key, count(value)])]),
+    partitioned && note("Each partition learns by itself. These figures are of the busiest, and System has the others' weights."),
   );
 }
 
-export function showAgreement({ matchers, agreement }) {
-  if (matchers.length < 2) return show("agreement", html("p.quiet", "This needs two matchers."));
-  const share = (value, same) =>
-    same ? html("td.same") : html(`td.shade${Math.min(4, Math.floor(5 * (value ?? 0)))}`, wholePercent(value));
-  const row = ({ name }, i) =>
-    html(
-      "tr",
-      html("th", { scope: "row", title: name }, html("span.quiet", `${i + 1} `), html("bdi", name)),
-      agreement[i].map((value, j) => share(value, i === j)),
-    );
-  const heading = ({ name }, j) => html("th.quiet", { scope: "col", title: name }, `${j + 1}`);
-  show(
-    "agreement",
-    html("table", html("tr", html("td"), matchers.map(heading)), matchers.map(row)),
-    html("p.quiet", "How often two matchers put the same candidate first, lately."),
-  );
+export function matchersView(view) {
+  const entry = ({ time, title, reason }) =>
+    html("li", html("h3", mark("change"), html("span", title), html("span.quiet", clock(time))), reason && html("p.quiet", reason));
+  return [matchersCard(view), learnedCard(view), card("changes", ["Latest changes"], html("ol.entries", view.changes.map(entry)))];
 }
