@@ -216,7 +216,7 @@ def serve(
             )
         with suppress(KeyboardInterrupt):
             starting = True
-            if not signals and (location.local or not partitions):  # or nothing is scored on this machine
+            if not signals:
                 warm_up(registry)
             starting = bool(partitions)  # a front door may wait long for its partitions
             if not signals:

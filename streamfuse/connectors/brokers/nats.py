@@ -178,8 +178,8 @@ class _Reading:
         """Empty only if the server says that all it has was received."""
         while True:
             with suppress(TimeoutError):
-                found = await self._pull.fetch(self._batch, POLL_SECONDS)
-                break
+                if found := await self._pull.fetch(self._batch, POLL_SECONDS):  # a late timeout gives none
+                    break
             info = await self._pull.consumer_info()
             if info.delivered.consumer_seq > self._received:  # sent before that answer, so here by now
                 found = await self._pull.fetch(1, TIMEOUT)

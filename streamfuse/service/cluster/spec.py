@@ -44,7 +44,7 @@ class StreamSpec:
         """With absolute paths, as members have another working directory."""
         registry = configuration.registry
         return cls(
-            location=replace(location, out=str(location.local.resolve())) if location.local else location,
+            location=replace(location, out=location.canonical) if location.local else location,
             settings=configuration.stored(),
             access=replace(access, tls=access.tls and Tls(*(path.absolute() for path in access.tls))),
             plugins=tuple(plugin for plugin in registry.extra if isinstance(plugin, PluginFile)),
@@ -67,8 +67,8 @@ class StreamSpec:
     @property
     def identity(self) -> str:
         """Of the stream, by which its members are found. A folder is a different one on each machine."""
-        place = f"{socket.gethostname()}:{self.location.local}" if self.location.local else self.location.out
-        return sha256(place.rstrip("/").encode(errors="replace")).hexdigest()[:16]
+        machine = socket.gethostname() if self.location.local else ""
+        return sha256(f"{machine}:{self.location.schema}".encode()).hexdigest()[:16]
 
     def following(self, running: Version) -> "StreamSpec":
         """As it joins a stream that runs: with the same flags it changes nothing, and with others it wins."""

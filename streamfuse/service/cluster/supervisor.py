@@ -33,10 +33,16 @@ class Watch:
 
     status: Status | None = None  # of its present process
     restarts: int = 0
+    false_starts: int = 0
     beat: "Future[Status] | None" = None
     missed: int = 0
     seen: int = 0
     opening: "tuple[Version, Future[None]] | None" = None
+
+    @property
+    def patience(self) -> int:
+        """It doubles with each start that came to nothing, or an overloaded node would never finish one."""
+        return (SILENT_BEATS if self.status else STARTING_BEATS) << min(self.false_starts, 3)
 
     @property
     def answers(self) -> bool:
@@ -137,12 +143,12 @@ class Supervisor:
         assert watch.beat
         if not watch.beat.done():
             watch.missed += 1
-            silent = watch.missed >= (SILENT_BEATS if watch.status else STARTING_BEATS)
-            return "does not answer" if silent else None
+            return "does not answer" if watch.missed >= watch.patience else None
         beat, watch.beat, watch.missed = watch.beat, None, 0
         if beat.exception():
             return "has ended"
         watch.status = status = beat.result()
+        watch.false_starts *= not status.running
         for watch.seen, level, text in status.lines:
             log.log(level, "%s: %s", title(number), text)
         if self._started and watch.refusal and not status.running:
@@ -152,9 +158,13 @@ class Supervisor:
 
     def _replace(self, lost: dict[int | None, str]) -> None:
         for number, why in lost.items():
-            if known := self.watches[number].status is not None:
+            old = self.watches[number]
+            if old.status or old.missed:
                 log.warning("%s %s, and is started again.", title(number), why)
-            self.watches[number] = Watch(restarts=self.watches[number].restarts + known)
+            self.watches[number] = Watch(
+                restarts=old.restarts + bool(old.status),
+                false_starts=old.false_starts + (old.missed > 0 and not (old.status and old.status.running)),
+            )
             self._members.forget(number, kill=True)
         statuses = (self.watches[number].status for number in self._members.partitions)
         self._members.host.start(list(lost), [own.node for own in statuses if own], self._unfit)
