@@ -101,7 +101,7 @@ class Access:
     def check_admin(self, authorization: str) -> None:
         """Without an admin token, everyone who is admitted may change the stream."""
         if self.admin_token and not _offers(authorization, self.admin_token):
-            raise ForbiddenError("Changing the settings, or accepting a drift, takes the admin token.")
+            raise ForbiddenError("To change the settings, accept a drift or erase takes the admin token.")
 
 
 def _offers(authorization: str, token: str | None) -> bool:

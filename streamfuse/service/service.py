@@ -19,7 +19,9 @@ from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import Notifier, Sink, Source, State
 from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.commands import Truth
+from streamfuse.runtime.deadline import untimed
 from streamfuse.runtime.engine import Engine
+from streamfuse.runtime.erasure.erasure import Erasure
 from streamfuse.runtime.outbox.delivery import Worker, delivering, hold_back_retention, make_workers
 from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.partition import Partition
@@ -34,7 +36,7 @@ from streamfuse.service.loop import Command, Loop
 from streamfuse.service.metrics.tally import Tally, Totals
 from streamfuse.service.pending import Request
 from streamfuse.service.refusals import BusyError, GoneError, log, log_failure
-from streamfuse.service.stream import Delivery, Json, Receipt, Stream
+from streamfuse.service.stream import Delivery, Json, Receipt, Stream, in_background
 from streamfuse.service.streams.sinks import SinkWorker
 from streamfuse.service.validator import Checked, Validator
 
@@ -68,7 +70,7 @@ class Service(Stream[LocalReceipt]):
         self.store, self.name = store, store.name
         # A lane for each matcher: a producer that runs ahead must not keep out the parts that it waits for.
         self._quota = Quota(limits.full_share)
-        self._tally = Tally()
+        self._tally, self._erasing = Tally(), threading.Lock()
         self._listeners: list[Listener] = [*listeners, self._tally.take]
         self._summarized: tuple[State | None, Json] = None, {}
         self._workers: list[Worker] = []
@@ -95,7 +97,7 @@ class Service(Stream[LocalReceipt]):
 
     @property
     def failed(self) -> bool:
-        return self._loop.failed
+        return self._loop.failed or self.store.fenced
 
     @property
     def unready(self) -> str | None:
@@ -124,7 +126,8 @@ class Service(Stream[LocalReceipt]):
         return [Delivery(own.kind, own.name, own.backlog, own.failures, own.error) for own in self._workers]
 
     def free_bytes(self) -> int | None:
-        return shutil.disk_usage(self.store.directory).free
+        folder = self.store.location.local
+        return shutil.disk_usage(folder).free if folder else None
 
     def results(self, after: int | None, limit: int, partition: int | None = None) -> pa.RecordBatch:
         _check_none(partition)
@@ -202,6 +205,25 @@ class Service(Stream[LocalReceipt]):
             raise SettingsError("Send a model as the JSON that its file holds, not as a path.")
 
         return self.change(lambda partition: partition.configure(patch, reason))
+
+    def erase(self, ids: Sequence[str]) -> "Future[Json]":
+        def finish(erasure: Erasure, partition: Partition) -> Json:
+            try:
+                with untimed():  # rewriting a large database is no hang
+                    return partition.erase(erasure)
+            finally:
+                if self._loop.consumer:
+                    self._loop.consumer.reload()
+
+        def run() -> Json:
+            try:
+                return dict(self.command(partial(finish, self.store.begin_erasure(ids)), ids).result())
+            finally:
+                self._erasing.release()
+
+        if not self._erasing.acquire(blocking=False):
+            raise BusyError("Another erasure is under way. Send the request again.")
+        return in_background(run)
 
     def settings(self) -> Json:
         return self.store.snapshot.configuration.shown()

@@ -2,8 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -106,6 +106,10 @@ class Stream(ABC, Generic[R]):
         """Change the settings. A model must come as its contents: no client names a file of the service's."""
 
     @abstractmethod
+    def erase(self, ids: Sequence[str]) -> "Future[Json]":
+        """Erase people or probes, as `Partition.erase` does. Scoring goes on for most of the time."""
+
+    @abstractmethod
     def settings(self) -> Json: ...
 
     @abstractmethod
@@ -183,3 +187,10 @@ class Stream(ABC, Generic[R]):
 
 
 AnyStream = Stream[Any]
+
+
+def in_background(work: Callable[[], Json]) -> "Future[Json]":
+    threads = ThreadPoolExecutor(1, "command")
+    done = threads.submit(work)
+    threads.shutdown(wait=False)
+    return done

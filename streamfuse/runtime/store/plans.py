@@ -33,14 +33,16 @@ def plan_at(database: Database, sequence: int) -> dict[str, Any]:
         sequence,
     )
     ((*change, settings),) = database.query(
-        "SELECT * FROM plans WHERE version <= ? AND settings IS NOT NULL ORDER BY version DESC LIMIT 1",
+        "SELECT * FROM plans WHERE version <= ? AND settings IS NOT NULL AND record NOT LIKE ? "
+        "ORDER BY version DESC LIMIT 1",
         version,
+        '{"cause": "accept"%',
     )
     return {"plan": _shown(version, *plan), "change": _shown(*change), "settings": json.loads(settings)}
 
 
 def changes(database: Database) -> list[dict[str, Any]]:
-    """The start and every change of settings, oldest first."""
+    """The start, and every change of settings and acceptance, oldest first."""
     rows = database.query(
         "SELECT version, first, time, record FROM plans WHERE settings IS NOT NULL ORDER BY version"
     )

@@ -150,6 +150,12 @@ class Client:
         """Take this matcher's present scores as its normal ones, after a deliberate change."""
         self._act("accept", matcher)
 
+    def erase(self, ids: Iterable[Any]) -> dict[str, int]:
+        """Erase people or probes from all that the stream has stored, and count where they were."""
+        from streamfuse.runtime.erasure.erasure import Erasure
+
+        return self._act("erase", json.dumps({"ids": sorted(Erasure(ids).probes)}))
+
     def summary(self) -> dict[str, Any]:
         return self._act("summary", "")
 

@@ -41,6 +41,7 @@ class OverHttp:
         routes = {
             "labels": lambda: self._request("/v1/labels", body),
             "accept": lambda: self._request(f"/v1/matchers/{quote(body, safe='')}/accept", b""),
+            "erase": lambda: self._request("/v1/erase", body),
             "summary": lambda: self._request("/v1/summary"),
             "alerts": lambda: self._request(f"/v1/alerts?after={int(body)}"),
             "corrections": lambda: self._request(f"/v1/corrections?after={int(body)}"),

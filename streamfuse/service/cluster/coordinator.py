@@ -93,6 +93,10 @@ class Coordinator(Role):
             alerts = self._collect()
         return gathered([accepted], lambda _: {"alerts": alerts})
 
+    def erase(self, ids: Sequence[str]) -> "Future[Json]":
+        with self._changing:  # so that nothing that was read earlier is committed later
+            return super().erase(ids)
+
     def _merged_summary(self) -> Json:
         self._overview.refresh(self._members.partitions)
         if not self._overview.complete:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -24,7 +24,7 @@ from streamfuse.service.cluster.supervisor import Supervisor
 from streamfuse.service.loop import DRAIN_SECONDS, STOPPING
 from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.refusals import UnavailableError
-from streamfuse.service.stream import Delivery, Json, Receipt, Stream
+from streamfuse.service.stream import Delivery, Json, Receipt, Stream, in_background
 from streamfuse.service.validator import Checked, KeyedValidator
 
 # Reports that are this fresh serve for the other figures of one page or scrape.
@@ -124,6 +124,16 @@ class FrontDoor(Stream[Receipt]):
             return answer
 
         return gathered([self._members.call(None, "reconfigure", patch, reason)], follow)
+
+    def erase(self, ids: Sequence[str]) -> "Future[Json]":
+        def run() -> Json:
+            # The coordinator goes first, for its model, and last, for its copies of corrections.
+            self._ask(None, "erase", ids)
+            counts: Json = gathered(self._members.each("erase", ids), added).result()
+            self._ask(None, "erase", ids)
+            return counts
+
+        return in_background(run)
 
     def settings(self) -> Json:
         return dict(self._ask(None, "settings"))

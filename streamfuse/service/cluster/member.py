@@ -80,7 +80,7 @@ class Member(logging.Handler):
             running=running.version if role and running else None,
             error=self._error,
             unready=role.unready if role else str(self._error or "It is starting."),
-            failed=bool(role and (role.failed or role.store.fenced)),
+            failed=bool(role and role.failed),
             lines=[line for line in list(self._lines) if line[0] > seen],
             facts=role.facts() if role else {},
         )

@@ -13,6 +13,7 @@ from streamfuse.batch.build import SHORTLIST, make_batch
 from streamfuse.batch.schema import PROBE_FIELDS
 from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.runtime.commands import Truth
+from streamfuse.runtime.erasure.erasure import Erasure
 from streamfuse.runtime.store.parts import MAX_COLUMNS
 from streamfuse.scoring.results import passed_through
 from streamfuse.service.limits import Limits
@@ -138,6 +139,13 @@ def read_change(body: bytes | bytearray) -> tuple[dict[str, Any], Any]:
     if not isinstance(patch, dict):
         raise SettingsError("A change of settings is an object with the keys of the TOML file.")
     return patch, patch.pop("reason", None)
+
+
+def read_erasure(body: bytes | bytearray) -> list[str]:
+    asked = _parsed(body)
+    if not isinstance(asked, dict) or [*asked] != ["ids"]:
+        raise InputError('The body must be {"ids": [...]}.')
+    return sorted(Erasure(asked["ids"]).probes)
 
 
 def result_rows(results: pa.RecordBatch) -> list[dict[str, Any]]:

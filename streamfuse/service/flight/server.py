@@ -15,7 +15,7 @@ from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.plugin.spec import explain_invalid
 from streamfuse.service.access import Access, Address
 from streamfuse.service.account import Account, Hold
-from streamfuse.service.codecs.json import read_change, read_labels, write_json
+from streamfuse.service.codecs.json import read_change, read_erasure, read_labels, write_json
 from streamfuse.service.flight.exchange import Exchange
 from streamfuse.service.flight.memory import return_free_buffers, reuse_large_buffers
 from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
@@ -36,8 +36,9 @@ ACTIONS = {
     "settings": "The settings of GET /v1/settings.",
     "model": "The model of GET /v1/model. The body is empty, or its parameters as JSON.",
     "configure": "Change the settings. The body is that of PATCH /v1/settings.",
+    "erase": "Erase people or probes. The body is that of POST /v1/erase.",
 }
-ADMIN_ACTIONS = ("accept", "configure")
+ADMIN_ACTIONS = ("accept", "configure", "erase")
 
 
 class ResultsTicket(BaseModel):
@@ -176,6 +177,7 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
             "settings": service.settings,
             "model": lambda: service.model(_read_ticket(data).partition),
             "routing": service.routing,
+            "erase": lambda: service.erase(read_erasure(data)).result(),
             "configure": lambda: service.configure(*read_change(data)).result(),
         }
         if name not in actions:

@@ -21,6 +21,7 @@ from streamfuse.service.codecs.json import (
     JSON,
     MERGE_PATCH,
     read_change,
+    read_erasure,
     read_labels,
     read_probes,
     result_rows,
@@ -182,6 +183,11 @@ def _api(service: AnyStream, access: Access) -> APIRouter:
     async def change_settings(request: Request) -> Response:
         """A JSON merge patch, with an optional `reason` among its keys. It holds from the next probe on."""
         return await command(request, [JSON, MERGE_PATCH], lambda body: service.configure(*read_change(body)))
+
+    @router.post("/erase", dependencies=[Depends(admin)])
+    async def erase(request: Request) -> Response:
+        """Erase people or probes from all that the stream has stored, and count where they were."""
+        return await command(request, [JSON], lambda body: service.erase(read_erasure(body)))
 
     @router.get("/summary")
     def summary() -> Response:

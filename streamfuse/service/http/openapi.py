@@ -50,6 +50,11 @@ def with_bodies(document: dict[str, Any], plan: Plan) -> dict[str, Any]:
             [{"probe_id": "p1", "truth": "ann"}, {"probe_id": "p2", "enrolled": False}],
             _object("LabelCounts", {"applied": int, "unchanged": int, "unknown": list[str]}),
         ),
+        ("/v1/erase", "post", JSON): (
+            _object("Erasure", {"ids": list[Id]}),
+            {"ids": ["ann", "p1"]},
+            dict[str, int],
+        ),
         ("/v1/settings", "patch", JSON, MERGE_PATCH): (
             dict[str, Any],
             {"top": 5, "reason": "Shorter lists"},

@@ -68,6 +68,10 @@ class Consumer:
         """Call it whenever the matchers or their modes may have changed."""
         self._stale |= self._matchers != (self._store.plan.active, self._store.plan.names)
 
+    def reload(self) -> None:
+        """Call it when the messages that wait in the store have been changed there."""
+        self._stale = True
+
     def advance(self) -> bool:
         """Commit one round, if there is anything to do. After a failure it is back at the last commit."""
         if time.monotonic() < self._resume_at:
