@@ -38,6 +38,9 @@ class Nodes:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
 
+    def lives(self, worker):
+        return psutil.Process(self.workers[worker]).status() != psutil.STATUS_ZOMBIE
+
     def renew(self, worker):
         """A new node in the place of one that has gone."""
         print(file=self.process.stdin, flush=True)
