@@ -1,4 +1,7 @@
-"""Throughput and latency of `streamfuse serve`, beside a Flight server that only hands batches to actors."""
+"""Throughput and latency of `streamfuse serve`, beside a Flight server that only hands batches to actors.
+
+With the argument `targets` it measures only the two figures that have one, at gallery 3,000.
+"""
 
 import subprocess
 import sys
@@ -23,6 +26,7 @@ from tests.support.serving import serving
 WORKERS = 2
 BATCH_BYTES = 8 * 2**20
 WINDOW = 8
+HEADINGS = ["Probes x gallery", "Server", "MiB/s", "Probes/s", "Of bare", "CPU ms", "p50 ms", "p99 ms"]
 
 serial = count()
 
@@ -139,7 +143,6 @@ def compare(servers, gallery, probes, rounds, batches):
 def main(rounds=5, batches=100):
     names = [matcher.name for matcher in Simulation().matchers]
     shapes = [(gallery, round(BATCH_BYTES / (16 * gallery))) for gallery in (3000, 100_000)]
-    headings = ["Probes x gallery", "Server", "MiB/s", "Probes/s", "Of bare", "CPU ms", "p50 ms", "p99 ms"]
     print(f"Four float32 matchers, {WORKERS} actors. {WINDOW} batches are in flight, or one for latency.\n")
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -150,8 +153,32 @@ def main(rounds=5, batches=100):
         ours = server.flight_url, server.process.pid
         servers = {"bare": bare, "bare, with our malloc settings": tuned, "streamfuse": ours}
         rows = (row for shape in [*shapes, (3000, 1)] for row in compare(servers, *shape, rounds, batches))
-        table(headings, rows)
+        table(HEADINGS, rows)
+
+
+def targets(rounds=5, batches=60):
+    names = [matcher.name for matcher in Simulation().matchers]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        bare_server("plain") as bare,
+        serving(Path(folder) / "out", names, workers=WORKERS) as server,
+    ):
+        servers = {"bare": bare, "streamfuse": (server.flight_url, server.process.pid)}
+        large, single = (
+            list(compare(servers, 3000, probes, rounds, batches))
+            for probes in (round(BATCH_BYTES / 48_000), 1)
+        )
+    table(HEADINGS, large + single)
+    print(f"\nThroughput of 8 MiB batches: {large[1][4]} of the bare server's (target: 75%).")
+    print(
+        f"Median latency of one probe: {float(single[1][6]) / float(single[0][6]):.1f} times (target: 2.5)."
+    )
 
 
 if __name__ == "__main__":
-    serve_bare(sys.argv[2]) if sys.argv[1:2] == ["bare"] else main(*map(int, sys.argv[1:]))
+    if sys.argv[1:2] == ["bare"]:
+        serve_bare(sys.argv[2])
+    elif sys.argv[1:2] == ["targets"]:
+        targets(*map(int, sys.argv[2:]))
+    else:
+        main(*map(int, sys.argv[1:]))
