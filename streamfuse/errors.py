@@ -35,7 +35,7 @@ class FencedError(StorageError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "there is no such name"."""
     by_folded = {choice.casefold(): choice for choice in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    nearest = get_close_matches(name[:1000].casefold(), by_folded, n=1)  # it takes 40 bytes for each letter
     if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from: {', '.join(sorted(by_folded.values())) or 'nothing'}."

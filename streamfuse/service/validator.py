@@ -28,6 +28,7 @@ _VIEWS = (pa.string_view(), pa.binary_view())
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), *_VIEWS)
 _LISTS = (_types.is_list, _types.is_large_list, _types.is_fixed_size_list)
 _LONGEST_TYPE = 2000  # characters, which bounds both its depth and its width
+LONGEST_NAME = 256  # characters. The results keep a column for ever, and JSON names it in every row
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Validator:
         schema = self._schema
         if len(schema) > MAX_COLUMNS:
             raise TooLargeError(f"The batch has {len(schema):,} columns and the limit is {MAX_COLUMNS}.")
+        if any(len(name) > LONGEST_NAME and name not in self._names for name in schema.names):
+            raise TooLargeError(f"A column's name has more than {LONGEST_NAME} characters.")
         check_schema(schema, self._names)
         for field in schema:
             scores = field.name in self._names and _types.is_fixed_size_list(field.type)

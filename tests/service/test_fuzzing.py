@@ -1,6 +1,10 @@
-"""Seeded, generated and damaged requests are answered or refused, and never crash anything."""
+"""Seeded, generated and damaged requests are answered or refused, and never crash anything.
+
+For a longer search, set STREAMFUSE_FUZZ to a number. It is the seed, and multiplies the rounds.
+"""
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -9,14 +13,19 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from pyarrow import flight
 
-from streamfuse import InputError
+from streamfuse import InputError, SettingsError
 from streamfuse.analysis.simulate import MATCHERS, Simulation
+from streamfuse.plugin import AlertRule, Fuser, Normalizer, Notifier, Sink, Source
+from streamfuse.plugin.registry import Registry
+from streamfuse.scoring.settings import MatcherSettings, Settings
 from streamfuse.service.codecs.arrow import read_stream
-from streamfuse.service.codecs.json import read_labels, read_probes, result_rows, write_json
-from tests.support.probes import row, submit
+from streamfuse.service.codecs.json import read_change, read_labels, read_probes, result_rows, write_json
+from tests.support.probes import batch, post, row, submit
 
 ROUNDS = 500
+FUZZ = int(os.environ.get("STREAMFUSE_FUZZ") or 1)
 
 ODD = [
     None,
@@ -37,6 +46,8 @@ ODD = [
     {"id": None},
 ]
 
+NUMBERS = [1, 2, 0.5, 1e-300, 1 - 1e-16, 10**4, 10**9, 2**63, 1e300, -1e300]
+
 
 def damaged_bytes(body, chance):
     body = bytearray(body)
@@ -55,12 +66,12 @@ def damaged_json(value, chance):
 
 
 def outcomes(attempt, rounds=ROUNDS):
-    chance, counts = random.Random(5), Counter()
-    for number in range(rounds):
+    chance, counts = random.Random(4 + FUZZ), Counter()
+    for number in range(rounds * FUZZ):
         try:
             attempt(number, chance)
             counts["answered"] += 1
-        except InputError:
+        except (InputError, SettingsError):
             counts["refused"] += 1
     assert min(counts["answered"], counts["refused"]) > rounds / 50, counts
 
@@ -105,6 +116,86 @@ def test_damaged_json(start):
         service.label(read_labels(labels.encode(), service.limits)).result(60)
 
     outcomes(attempt)
+
+
+def odd_method(registry, kind, chance):
+    """A table with a real name and real options, whose values are extreme or of the wrong type."""
+    name, entry = chance.choice(sorted(registry.entries(kind).items()))
+    options = chance.sample(
+        sorted(entry.method.model_fields), min(chance.randint(0, 2), len(entry.method.model_fields))
+    )
+    return {"name": name, **{option: chance.choice([*ODD, *NUMBERS * 3]) for option in options}}
+
+
+def test_damaged_method_specs():
+    registry = Registry()
+
+    def attempt(number, chance):
+        kind = chance.choice([Normalizer, Fuser, Notifier, Source, Sink])
+        table = odd_method(registry, kind, chance)
+        text = f"{table.pop('name')}:" + ",".join(f"{key}={value}" for key, value in table.items())
+        damaged = damaged_bytes(text.encode(errors="replace"), chance).decode(errors="surrogateescape")
+        registry.make(kind, damaged if number % 3 == 0 else text)
+
+    outcomes(attempt)
+
+
+def test_a_damaged_patch_is_refused_or_leaves_a_stream_that_answers(start):
+    server, registry = start(), Registry()
+    service, reset = server.service, dict.fromkeys(Settings.model_fields.keys() - {"matchers"})
+    reset["matchers"] = {"face": dict.fromkeys(MatcherSettings.model_fields)}
+
+    def attempt(number, chance):
+        values, rule = (
+            [*ODD, *NUMBERS * 3, "off", "site", "distance"],
+            odd_method(registry, AlertRule, chance),
+        )
+        choices = [
+            {chance.choice([*Settings.model_fields, "model", "reason"]): chance.choice(values)},
+            {"matchers": {"face": {chance.choice([*MatcherSettings.model_fields]): chance.choice(values)}}},
+            {"normalizer": odd_method(registry, Normalizer, chance)},
+            {"fusion": odd_method(registry, Fuser, chance)},
+            {"rules": {rule.pop("name"): rule}},
+            {
+                "thresholds": damaged_json(
+                    [{"matchers": ["face"], "threshold": chance.choice(values)}], chance
+                )
+            },
+            {"model": damaged_json(model, chance)},
+        ]
+        service.configure(*read_change(json.dumps(chance.choice(choices)).encode())).result(600)
+        service.answer(submit(server, batch([f"{number}-{n}" for n in range(3)], truth=["ann"] * 3)))
+        write_json([service.summary(), service.settings(), service.changes()[-1]])
+        service.configure({**reset, "model": None}).result(600)
+
+    model = json.loads(write_json(service.model()))
+    outcomes(attempt, 150)
+
+
+def test_damaged_tickets_and_actions(start):
+    server = start()
+    post(server, row("p"))
+    server.service.awaits_results = lambda *_: False  # or each `wait` would be sat out
+    actions = ["alerts", "corrections", "dead_letters", "model", "accept", "labels"]
+
+    def attempt(number, chance):
+        ticket = {
+            key: chance.choice([1, 1, *NUMBERS, *ODD])
+            for key in chance.sample(["after", "limit", "wait", "partition"], 1)
+        }
+        body = json.dumps(ticket if number % 5 else chance.choice([*ODD, *NUMBERS])).encode()
+        body = damaged_bytes(body, chance) if number % 3 == 0 else body
+        try:
+            if number % 2:
+                client.do_get(flight.Ticket(body)).read_all()
+            else:
+                list(client.do_action((chance.choice(actions), body)))
+        except flight.FlightServerError as error:
+            raise InputError from error
+
+    with flight.connect(server.flight_url) as client:
+        outcomes(attempt, 200)
+    assert set(server.service.traffic()["refusals"]) == {"400"}
 
 
 def test_schemathesis_finds_no_server_error(start, tmp_path):

@@ -4,6 +4,7 @@ import json
 import resource
 import socket
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -274,3 +275,32 @@ def test_waiting_requests_leave_connections_for_health_checks(start, connect, mo
     assert status(connect(server, get("/healthz"))) == 200
     submit(server, batch(["p"]))
     assert 200 in set(map(status, waiting)) <= {200, 429}
+
+
+@pytest.mark.parametrize(
+    ("patch", "words"),
+    [
+        ({"matchers": {f"m{number}": {} for number in range(1000)}}, "not 1,000"),
+        ({"model": {"settings": {"matchers": {f"m{number}": {} for number in range(10**5)}}}}, "not 100,000"),
+        ({"matchers": {"x" * MIB: {"mode": "shadow"}}}, "may take 65,536 bytes"),
+        ({"fusion": "sum", "normalizer": ["zscore"] * 20_000}, "may take 65,536 bytes"),
+    ],
+)
+def test_a_huge_change_is_refused_without_holding_up_scoring(start, gate, patch, words):
+    server = start(**gate.options)
+    gate.hold(server)
+    response = server.http.patch("/v1/settings", json=patch, timeout=30)
+    gate.open.set()
+    assert words in response.json()["detail"]
+
+
+@pytest.mark.parametrize("value", [1, [1]])
+def test_a_huge_key_is_refused_in_little_more_room_than_it_takes(start, value):
+    server, body = start(), json.dumps([{**row("p"), "x" * MIB: value}])
+    tracemalloc.start()
+    try:
+        response = server.http.post("/v1/probes", content=body, headers={"content-type": "application/json"})
+        assert tracemalloc.get_traced_memory()[1] < 20 * MIB
+    finally:
+        tracemalloc.stop()
+    assert response.status_code in (400, 413)

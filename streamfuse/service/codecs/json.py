@@ -10,11 +10,12 @@ from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from streamfuse.batch.build import SHORTLIST, make_batch
-from streamfuse.batch.schema import PROBE_FIELDS
+from streamfuse.batch.schema import MAX_MATCHERS, PROBE_FIELDS
 from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.erasure.erasure import Erasure
 from streamfuse.runtime.store.parts import MAX_COLUMNS
+from streamfuse.scoring.planning import MAX_RETIRED
 from streamfuse.scoring.results import passed_through
 from streamfuse.service.limits import Limits
 from streamfuse.service.refusals import TooLargeError
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+CHANGE_BYTES = 2**16
 
 Id = Annotated[str, Field(min_length=1)] | int
 
@@ -138,7 +140,15 @@ def read_change(body: bytes | bytearray) -> tuple[dict[str, Any], Any]:
     patch = _parsed(body)
     if not isinstance(patch, dict):
         raise SettingsError("A change of settings is an object with the keys of the TOML file.")
-    return patch, patch.pop("reason", None)
+    reason, model = patch.pop("reason", None), patch.get("model")
+    # Scoring waits while a change is checked, which takes far longer than reading it.
+    if len(write_json({**patch, "model": None})) > CHANGE_BYTES:
+        raise TooLargeError(f"A change of settings may take {CHANGE_BYTES:,} bytes, besides its model.")
+    for layer in (patch, model.get("settings") if isinstance(model, dict) else None):
+        named = layer.get("matchers") if isinstance(layer, dict) else None
+        if isinstance(named, dict) and len(named) > MAX_MATCHERS + MAX_RETIRED:
+            raise SettingsError(f"A stream takes 1 to {MAX_MATCHERS} matchers, not {len(named):,}.")
+    return patch, reason
 
 
 def read_erasure(body: bytes | bytearray) -> list[str]:
