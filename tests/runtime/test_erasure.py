@@ -329,3 +329,16 @@ def test_what_is_out_of_reach_is_said(tmp_path):
 def test_bad_ids_are_refused(ids):
     with pytest.raises(InputError):
         Scorer().erase(ids)
+
+
+def test_an_erased_probe_is_served_and_explained_as_an_empty_answer(tmp_path):
+    with closing(Store(tmp_path, Configuration.of(), NAMES, horizon=100)) as store:
+        feed(store, probes(49, 3))
+        Partition(store).erase([PERSON, PROBE])
+
+    assert "holds no probe" in cli("explain", tmp_path, PROBE).err
+    assert cli("explain", tmp_path, GONE).status == 0
+    with serving_here(tmp_path, NAMES) as server:
+        rows = server.http.get("/v1/results").json()["results"]
+        assert [row["probe_id"] for row in rows] == ["p49", GONE, "p51"]
+        assert server.http.get(f"/v1/probes/{PROBE}").status_code == 404

@@ -113,11 +113,11 @@ def read_rows(folder: Folder, first: int, sequences: Sequence[int]) -> Iterator[
 
 def search(folder: Folder, part: Part, probe_id: str) -> list[pa.RecordBatch]:
     with open_part(folder, part.first) as file:
-        ids = file.read(["sequence", "probe_id"], use_threads=False)
-    hits = [
-        n for n in ids["sequence"].filter(pc.equal(ids["probe_id"], probe_id)).to_pylist() if n < part.end
-    ]
-    return list(read_rows(folder, part.first, hits)) if hits else []
+        found = pc.equal(file.read(["probe_id"], use_threads=False)[0], probe_id)
+        if not pc.any(found).as_py():
+            return []
+        sequences = file.read(["sequence"])[0].filter(found).to_pylist()
+    return list(read_rows(folder, part.first, [own for own in sequences if own < part.end]))
 
 
 def reaches_beyond(folder: Folder, part: Part) -> bool:

@@ -106,6 +106,7 @@ class Postgres(Database):
     def scrub(self) -> None:
         """VACUUM leaves the bytes of dead rows, and VACUUM FULL keeps those that any snapshot could see."""
         with self.transaction():
+            self.change("SET LOCAL lock_timeout = '1s'")  # commits wait too, so a backup must not hold it up
             self.query("LOCK TABLE owner")
             for name in TABLES.keys() - {"rollups", "commits"}:  # those hold no ids, and are large
                 self.change(f"CREATE TEMPORARY TABLE kept_{name} ON COMMIT DROP AS TABLE {name}")
