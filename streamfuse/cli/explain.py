@@ -25,6 +25,10 @@ def explain(
     """Show why a probe got its answer, matcher by matcher."""
     from pydantic_core import to_jsonable_python
 
+    from streamfuse.runtime.erasure import ERASED
+
+    if probe_id == ERASED:
+        raise InputError(f"{ERASED} stands for any id that was erased. Nothing is left to explain.")
     with readers(directory, store) as stores:
         answers = [answer for own in stores for answer in _answers(own, probe_id)]
     if not answers:

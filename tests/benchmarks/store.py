@@ -39,7 +39,9 @@ def search_seconds(folder, probes):
     with closing(StoreReader.read(folder)) as reader:
         wanted = f"probe-{probes // 2}"
         assert len(reader.search(wanted)) == 1
-        return best_times(lambda: reader.search(wanted), rounds=3)[0]
+        start = time.process_time()
+        (seconds,) = best_times(lambda: reader.search(wanted), rounds=5)
+        return seconds, (time.process_time() - start) / 5
 
 
 def month(folder):
@@ -52,18 +54,18 @@ def month(folder):
             first = minute * PROBES_A_MINUTE
             parts.write_part(store._results, first, [renumbered(results, first)], store.schema)
             store._database.put("parts", [(first, PROBES_A_MINUTE, midnight + 60 * minute)])
-    yield "One day, not merged", MINUTES, probes, search_seconds(folder, probes)
+    yield "One day, not merged", MINUTES, probes, *search_seconds(folder, probes)
     with opened(folder) as store, mock.patch.object(merging, "WORK_SECONDS", 1e9):
         store.flush()
         merged = parts.listed(store._database)
-        yield "One day, merged", len(merged), probes, search_seconds(folder, probes)
+        yield "One day, merged", len(merged), probes, *search_seconds(folder, probes)
         for part in merged:
             rows = pq.read_table(folder / "results" / parts.part_name(part.first)).to_batches()
             for day in range(1, DAYS):
                 copies = (renumbered(own, day * probes + own["sequence"][0].as_py()) for own in rows)
                 parts.write_part(store._results, day * probes + part.first, copies, store.schema)
                 store._database.put("parts", [(day * probes + part.first, part.size, midnight + day * DAY)])
-        yield "A month, merged", DAYS * len(merged), DAYS * probes, search_seconds(folder, DAYS * probes)
+        yield "A month, merged", DAYS * len(merged), DAYS * probes, *search_seconds(folder, DAYS * probes)
 
 
 def commits(locations, size):
@@ -77,10 +79,10 @@ def commits(locations, size):
 with tempfile.TemporaryDirectory() as scratch:
     rows = list(month(Path(scratch, "month")))
     table(
-        ["Stream", "Files", "Probes", "Search", "Against the first"],
+        ["Stream", "Files", "Probes", "Search", "Processor time", "Against the first"],
         [
-            [name, f"{files:,}", f"{size:,}", f"{own:.2f} s", f"{own / rows[0][3]:.2f}"]
-            for name, files, size, own in rows
+            [name, f"{files:,}", f"{size:,}", f"{own:.2f} s", f"{cpu:.2f} s", f"{own / rows[0][3]:.2f}"]
+            for name, files, size, own, cpu in rows
         ],
     )
     with postgres(fsync=True) as server:

@@ -331,13 +331,13 @@ def test_bad_ids_are_refused(ids):
         Scorer().erase(ids)
 
 
-def test_an_erased_probe_is_served_and_explained_as_an_empty_answer(tmp_path):
+def test_an_erased_probe_is_served_as_an_empty_answer(tmp_path):
     with closing(Store(tmp_path, Configuration.of(), NAMES, horizon=100)) as store:
         feed(store, probes(49, 3))
         Partition(store).erase([PERSON, PROBE])
 
     assert "holds no probe" in cli("explain", tmp_path, PROBE).err
-    assert cli("explain", tmp_path, GONE).status == 0
+    assert "Nothing is left" in cli("explain", tmp_path, GONE).err
     with serving_here(tmp_path, NAMES) as server:
         rows = server.http.get("/v1/results").json()["results"]
         assert [row["probe_id"] for row in rows] == ["p49", GONE, "p51"]
