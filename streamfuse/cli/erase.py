@@ -4,12 +4,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from streamfuse.cli.display import show_json
 from streamfuse.cli.options import Json, Plugins
+from streamfuse.cli.send import CaFile, RetrySeconds
 from streamfuse.cli.stored import Database
 
+SERVICES = ("http://", "https://", "grpc://", "grpc+tls://")
 DONE = {
     "probes": "Probes erased",
     "answers": "Other answers that named an id",
@@ -26,14 +28,29 @@ LEFT = {
 
 
 def erase(
-    directory: Annotated[str, Argument(metavar="DIR", help="The --out of a stream that is not running.")],
+    stream: Annotated[
+        str, Argument(metavar="DIR|URL", help="The --out of a stopped stream, or the URL of a running one.")
+    ],
     ids: Annotated[list[str], Argument(metavar="ID...", help="Of people or of probes.")],
     store: Database = None,
     plugin: Plugins = None,
+    token_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Default: STREAMFUSE_ADMIN_TOKEN, or else STREAMFUSE_TOKEN.")
+    ] = None,
+    ca_file: CaFile = None,
+    retry_seconds: RetrySeconds = 10.0,
     json: Json = False,
 ) -> None:
     """Erase people or probes from all that a stream has stored. This cannot be undone."""
-    counts = _erase_stopped(directory, store, ids, plugin or [])
+    if stream.lower().startswith(SERVICES):
+        from streamfuse.service.access import ADMIN_VARIABLE, read_token
+        from streamfuse.service.client import Client
+
+        token = read_token(token_file, ADMIN_VARIABLE)
+        with Client(stream, token=token, ca_file=ca_file, retry_seconds=retry_seconds) as client:
+            counts = client.erase(ids)
+    else:
+        counts = _erase_stopped(stream, store, ids, plugin or [])
     if json:
         show_json(counts)
         return

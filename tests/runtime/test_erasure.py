@@ -342,3 +342,12 @@ def test_an_erased_probe_is_served_as_an_empty_answer(tmp_path):
         rows = server.http.get("/v1/results").json()["results"]
         assert [row["probe_id"] for row in rows] == ["p49", GONE, "p51"]
         assert server.http.get(f"/v1/probes/{PROBE}").status_code == 404
+
+
+@pytest.mark.parametrize("door", ["http_url", "flight_url"])
+def test_the_command_erases_from_a_running_service(tmp_path, door):
+    with closing(Store(tmp_path, Configuration.of(), NAMES, horizon=100)) as store:
+        feed(store, probes(49, 3))
+    with serving_here(tmp_path, NAMES) as server:
+        assert "Probes erased: 1" in cli("erase", getattr(server, door), PERSON, PROBE).out
+        assert nowhere(Location(str(tmp_path)), None)

@@ -81,12 +81,6 @@ class StoreReader:
         self._database.close()
 
     @property
-    def directory(self) -> Path:
-        """Of a store whose files are local."""
-        assert self._home.local
-        return self._home.local
-
-    @property
     def schema(self) -> pa.Schema:
         """Every column that any result has."""
         return self._stored_schema()

@@ -121,7 +121,7 @@ def test_a_url_reaches_neither_the_log_nor_the_directory(store, hook, caplog):
     assert not any(worker.attempt() for worker in workers * 2)
     assert caplog.text.count("cannot reach <URL> at all") == caplog.text.count("answered 500") == 1
     assert "s3cret" not in caplog.text
-    assert not any(b"s3cret" in path.read_bytes() for path in store.directory.glob("state.sqlite*"))
+    assert not any(b"s3cret" in path.read_bytes() for path in store.location.local.glob("state.sqlite*"))
 
 
 def test_the_guides_own_notifier_works(store, tmp_path, pytestconfig):
