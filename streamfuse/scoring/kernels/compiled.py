@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
-from numba import extending, njit
+from numba import extending, njit, types
+from numba.core import cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +42,16 @@ def intrinsic(typing: Callable[..., Any]) -> Callable[..., Any]:
 def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """`if_true if condition else if_false` without a branch, for conditions that cannot be predicted."""
     return if_true(condition, if_true, if_true), lambda _, builder, __, values: builder.select(*values)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.false_bit)
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
 @cache

@@ -111,9 +111,10 @@ def same(text: Text, i: int, j: int) -> bool:
     (a, size), (b, b_size) = extent(text, i), extent(text, j)
     if size != b_size:
         return False
-    differences = np.uint64(0)
-    for k in range(0, size, 8):
+    differences, k = np.uint64(0), 0
+    while k < size:
         differences |= word_at(text.data, a + k, a + size) ^ word_at(text.data, b + k, b + size)
+        k += 8
     return bool(differences == 0)
 
 
@@ -158,10 +159,11 @@ def _find_all(text: Text, wanted: Text, refs: Refs) -> None:
 @kernel
 def hash_ids(text: Text, keys: Keys) -> None:
     for i in range(len(keys)):
-        start, stop = text.offsets[i], text.offsets[i + 1]
-        key = np.uint64(stop - start) * np.uint64(0xC2B2AE3D27D4EB4F)
-        for at in range(start, stop, 8):
+        at, stop = text.offsets[i], text.offsets[i + 1]
+        key = np.uint64(stop - at) * np.uint64(0xC2B2AE3D27D4EB4F)
+        while at < stop:  # a range with a step costs more than a short id's hash
             key = (key ^ word_at(text.data, at, stop)) * np.uint64(0x9E3779B97F4A7C15)
             key = (key ^ (key >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
             key ^= key >> np.uint64(32)
+            at += 8
         keys[i] = max(key, np.uint64(1))

@@ -12,12 +12,13 @@ from numpy.typing import DTypeLike
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Refs, frozen
 from streamfuse.batch.schema import SCORE_LIMIT
-from streamfuse.scoring.kernels.compiled import choose, inlined, kernel
+from streamfuse.scoring.kernels.compiled import choose, count_bits, inlined, kernel, lowest_bit
 from streamfuse.scoring.kernels.ids import NO_REF, Text, precedes
-from streamfuse.scoring.kernels.simd import LANES, at_least, count_bits, lowest_bit, sweep
+from streamfuse.scoring.kernels.simd import LANES, at_least, count_above, prefetch, sweep
 
 STRETCH = 1024
 FEW = 2 * LANES
+SHORT_ROW = 8192  # which costs little to read again, and about fits in the nearest cache
 
 
 class Reading(NamedTuple):
@@ -48,6 +49,7 @@ class ScanScratch(NamedTuple):
     columns: Refs
     order: Refs
     tied: Refs
+    above: Refs  # by lane or by hit: how many others are higher
 
 
 def scan(matrix: AnyArray, refs: Refs, text: Text, reading: Reading, depth: int, skip: Bools) -> Scan:
@@ -72,9 +74,9 @@ def empty_scan(size: int, depth: int) -> Scan:
 
 def scan_scratch(width: int, kind: DTypeLike) -> ScanScratch:
     peaks, new_peaks = np.empty((2, LANES), kind)
-    columns, order, tied = np.empty((3, FEW + STRETCH), np.int32)
+    columns, order, tied, above = np.empty((4, FEW + STRETCH + 4), np.int32)
     highs, scores = np.empty(width // STRETCH + 1), np.empty(FEW + STRETCH, kind)
-    return ScanScratch(peaks, new_peaks, highs, scores, columns, order, tied)
+    return ScanScratch(peaks, new_peaks, highs, scores, columns, order, tied, above)
 
 
 @inlined
@@ -147,19 +149,24 @@ def _column_of(row: AnyArray, start: int, sign: float, score: float) -> int:
 def _find_best(
     row: AnyArray, refs: Refs, text: Text, reading: Reading, scratch: ScanScratch, top: Floats, top_refs: Refs
 ) -> None:
-    floor, peaks = -np.inf, scratch.peaks
+    floor = np.inf if len(top) <= LANES else -np.inf
+    count_above(scratch.peaks, LANES, 0, scratch.above)
     for lane in range(LANES):
-        peak = np.float64(peaks[lane])
-        enough = count_bits(at_least(peaks, 0, 1.0, peak)) >= len(top)
-        floor = choose(enough & (peak > floor), peak, floor)
+        floor = min(floor, choose(scratch.above[lane] < len(top), np.float64(scratch.peaks[lane]), np.inf))
     kept = hits = 0
     for start in range(0, len(row), STRETCH):
         if scratch.highs[start // STRETCH] >= floor:
             hits = _collect(row, start, reading, floor, scratch, hits)
         if hits > FEW or start + STRETCH >= len(row):
-            _presort(scratch, hits)
-            for hit in scratch.order[:hits]:
-                kept = _insert(top, top_refs, kept, scratch.scores[hit], refs[scratch.columns[hit]], text)
+            distinct = _presort(scratch, hits)
+            if distinct and not kept:
+                kept = min(hits, len(top))
+                for place in range(kept):
+                    hit = np.uint32(scratch.order[place])
+                    top[place], top_refs[place] = scratch.scores[hit], refs[np.uint32(scratch.columns[hit])]
+            else:
+                for hit in scratch.order[:hits]:
+                    kept = _insert(top, top_refs, kept, scratch.scores[hit], refs[scratch.columns[hit]], text)
             hits = 0
             if kept == len(top):
                 floor = max(floor, top[-1])
@@ -169,34 +176,54 @@ def _find_best(
 def _collect(
     row: AnyArray, start: int, reading: Reading, floor: float, scratch: ScanScratch, hits: int
 ) -> int:
+    noted = hits
     for base in range(start, min(start + STRETCH, len(row)), FEW):
         bits = (
             at_least(row, base, reading.sign, floor)
             | at_least(row, base + LANES, reading.sign, floor) << LANES
         )
-        while bits:
-            # Unsigned, so that numba adds no check for a negative index.
-            column, hit = np.uint64(base + lowest_bit(bits)), np.uint64(hits)
-            bits &= bits - 1
-            scratch.scores[hit], scratch.columns[hit] = reading.sign * row[column], column
-            hits += is_valid(row[column], reading)
+        # Memory would be idle meanwhile, so the next row is fetched.
+        for line in range(0, FEW if len(row) <= SHORT_ROW else 0, 16):
+            prefetch(row, len(row) + base + line)
+        noted = _note_columns(bits, base, scratch.columns, noted)
+    for place in range(hits, noted):
+        # Unsigned, so that numba adds no check for a negative index.
+        column, hit = np.uint32(scratch.columns[np.uint64(place)]), np.uint64(hits)
+        scratch.scores[hit], scratch.columns[hit] = reading.sign * row[column], column
+        hits += is_valid(row[column], reading)
     return hits
 
 
 @inlined
-def _presort(scratch: ScanScratch, hits: int) -> None:
-    """Order a few hits by counting, which takes no branch. Inserted in that order, they hardly move."""
-    scores, order, tied = scratch.scores, scratch.order, scratch.tied
-    for hit in range(hits):
-        order[hit], tied[hit] = hit, 0
-    if hits <= FEW:
-        scores[hits:FEW] = np.nan
+def _note_columns(bits: int, base: int, columns: Refs, noted: int) -> int:
+    """Writes four at a time, wanted or not: a loop over the few bits would mispredict its end."""
+    end = noted + count_bits(bits)
+    while True:
+        for place in range(4):
+            columns[np.uint64(noted + place)] = base + lowest_bit(bits)
+            bits &= bits - 1
+        noted += 4
+        if not bits:
+            return int(end)
+
+
+@inlined
+def _presort(scratch: ScanScratch, hits: int) -> bool:
+    """Orders a few hits by counting, which takes no branch. Returns whether it left no tie to break."""
+    order, tied, ranks = scratch.order, scratch.tied, 0
+    if hits > FEW:
         for hit in range(hits):
-            level = -scores[hit]
-            not_above = at_least(scores, 0, -1.0, level) | at_least(scores, LANES, -1.0, level) << LANES
-            rank = np.uint64(hits - count_bits(not_above))
-            order[rank + np.uint64(tied[rank])] = hit
-            tied[rank] += 1
+            order[hit] = hit
+        return False
+    tied[:FEW] = 0
+    for start in range(0, hits, LANES):
+        count_above(scratch.scores, hits, start, scratch.above)
+    for hit in range(hits):
+        rank = np.uint32(scratch.above[hit])
+        order[rank + np.uint32(tied[rank])] = hit
+        tied[rank] += 1
+        ranks += scratch.above[hit]
+    return 2 * ranks == hits * (hits - 1)
 
 
 @inlined

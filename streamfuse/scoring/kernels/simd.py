@@ -1,4 +1,4 @@
-"""Vector instructions for the row scan.
+"""Vector instructions for passes over rows.
 
 numba will not vectorize a maximum that has to skip NaN, so these loops are written as LLVM vectors, which
 LLVM maps onto whatever the processor has. Each lane adds up its own scores in order: a row gives the same
@@ -25,13 +25,14 @@ _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class _Row:
-    """Emits vector code over one contiguous array of float32 or float64."""
+    """Emits vector code over one contiguous array of numbers."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
         self.context, self.builder, self.dtype = context, builder, kind.dtype
-        self.data = context.make_array(kind)(context, builder, array).data
+        whole = context.make_array(kind)(context, builder, array)
+        self.data, self.size = whole.data, whole.nitems
         self.vector = ir.VectorType(context.get_value_type(kind.dtype), LANES)
-        self.suffix = f"v{LANES}f{kind.dtype.bitwidth}"
+        self.suffix = f"v{LANES}{self.vector.element.intrinsic_name}"
 
     def call(self, name: str, returns: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(returns, [argument.type for argument in arguments])
@@ -63,13 +64,25 @@ class _Row:
         line = self.builder.bitcast(address, cgutils.voidptr_t)
         self.call("llvm.prefetch.p0", ir.VoidType(), line, _INDEX(0), _INDEX(3), _INDEX(1))
 
-    def load_rest(self, start: Any, stop: Any) -> Any:
-        """The scores up to `stop`, then NaN. Nothing past `stop` is touched."""
+    def load_rest(self, start: Any, stop: Any, padding: float = float("nan")) -> Any:
+        """The scores up to `stop`, then `padding`. Nothing past `stop` is touched."""
         left = self.spread(self.builder.trunc(self.builder.sub(stop, start), _INDEX))
         inside = self.builder.icmp_signed("<", ir.Constant(_COUNTS, list(range(LANES))), left)
-        nothing = ir.Constant(self.vector, float("nan"))
+        nothing = ir.Constant(self.vector, padding)
         name = f"llvm.masked.load.{self.suffix}.p0"
         return self.call(name, self.vector, self.pointer(start), _INDEX(1), inside, nothing)
+
+    def load_next(self, start: Any, padding: float = float("nan")) -> Any:
+        """The same up to the array's end, which is seldom near."""
+        builder = self.builder
+        loaded = cgutils.alloca_once(builder, self.vector)
+        whole = builder.icmp_signed("<=", builder.add(start, start.type(LANES)), self.size)
+        with builder.if_else(whole, likely=True) as (inside, at_end):
+            with inside:
+                builder.store(self.load(start), loaded)
+            with at_end:
+                builder.store(self.load_rest(start, self.size, padding), loaded)
+        return builder.load(loaded)
 
     def fold(self, vector: Any, combine: Any) -> Any:
         """Combine the lanes pairwise, in a fixed order."""
@@ -187,19 +200,66 @@ def at_least(_: Any, row: Any, start: Any, sign: Any, floor: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, start, sign, floor = arguments
         row = _Row(context, builder, signature.args[0], array)
-        stop = context.make_array(signature.args[0])(context, builder, array).nitems
-        raw = cgutils.alloca_once(builder, row.vector)
-        whole = builder.icmp_signed("<=", builder.add(start, start.type(LANES)), stop)
-        with builder.if_else(whole, likely=True) as (inside, at_end):
-            with inside:
-                builder.store(row.load(start), raw)
-            with at_end:
-                builder.store(row.load_rest(start, stop), raw)
-        scores = builder.fmul(builder.load(raw), row.spread_score(sign))
+        scores = builder.fmul(row.load_next(start), row.spread_score(sign))
         bits = builder.bitcast(builder.fcmp_ordered(">=", scores, row.spread_score(floor)), ir.IntType(LANES))
         return builder.zext(bits, start.type)
 
     return types.int64(row, types.int64, types.float64, types.float64), emit
+
+
+@intrinsic
+def count_above(_: Any, row: Any, size: Any, start: Any, counts: Any) -> Any:
+    """For the 32 scores from `start` on, how many of the first `size` are higher. Both arrays have room."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _, size, start, _ = arguments
+        row, counts = (_Row(context, builder, signature.args[at], arguments[at]) for at in (0, 3))
+        scores, above = row.load(start), cgutils.alloca_once_value(builder, ir.Constant(_COUNTS, 0))
+        with cgutils.for_range(builder, size) as loop:
+            other = row.spread(builder.load(builder.gep(row.data, [loop.index])))
+            higher = builder.zext(builder.fcmp_ordered(">", other, scores), _COUNTS)
+            builder.store(builder.add(builder.load(above), higher), above)
+        builder.store(builder.load(above), counts.pointer(start), align=1)
+
+    return types.void(row, types.int64, types.int64, counts), emit
+
+
+@intrinsic
+def passing(_: Any, row: Any, start: Any, level: Any) -> Any:
+    """A bit for each of the next 32 integers of the row that is above `level`, which is 0 or more."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, start, level = arguments
+        row = _Row(context, builder, signature.args[0], array)
+        above = builder.icmp_signed(">", row.load_next(start, 0), row.spread(level))
+        return builder.zext(builder.bitcast(above, ir.IntType(LANES)), start.type)
+
+    return types.int64(row, types.int64, row.dtype), emit
+
+
+@intrinsic
+def look_up(_: Any, row: Any, start: Any, sign: Any, cut: Any, pace: Any, table: Any, found: Any) -> Any:
+    """For the next 32 scores, writes entry `(cut - sign * score) * pace` of a table of 32, or the nearest.
+
+    `found` must have room for all 32. Halving the table by each bit of the step is faster than 32 loads.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _, start, sign, cut, pace, _, _ = arguments
+        row, table, found = (_Row(context, builder, signature.args[at], arguments[at]) for at in (0, 5, 6))
+        row.prefetch(start)
+        scores = builder.fmul(row.load_next(start), row.spread_score(sign))
+        steps = builder.fmul(builder.fsub(row.spread_score(cut), scores), row.spread_score(pace))
+        steps = row.lesser(steps, ir.Constant(row.vector, LANES - 1.0))
+        steps = builder.fptosi(row.greater(steps, ir.Constant(row.vector, 0.0)), table.vector)
+        entries = [table.spread(builder.load(builder.gep(table.data, [_INDEX(at)]))) for at in range(LANES)]
+        while half := len(entries) // 2:
+            bit = ir.Constant(table.vector, half)
+            upper = builder.icmp_signed("==", builder.and_(steps, bit), bit)
+            entries = [builder.select(upper, entries[half + at], entries[at]) for at in range(half)]
+        builder.store(entries[0], found.pointer(start), align=1)
+
+    return types.void(row, types.int64, types.float64, types.float64, types.float64, table, found), emit
 
 
 @intrinsic
@@ -211,13 +271,3 @@ def prefetch(_: Any, row: Any, column: Any) -> Any:
         row.hint(row.pointer(arguments[1]))
 
     return types.void(row, types.int64), emit
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
-
-
-@intrinsic
-def count_bits(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
