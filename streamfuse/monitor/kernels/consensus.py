@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, Keys
+from streamfuse.monitor.kernels.simd import searcher
 from streamfuse.plugin.evidence import EVIDENCE_DEPTH
-from streamfuse.scoring.kernels.compiled import inner
+from streamfuse.scoring.kernels.compiled import count_bits, inner, lowest_bit
 
 # About 2% of leaders that are no mate stand out this far.
 SURE = 4.0
 SHORTEST_MEASURED = 5
 RANK_WEIGHTS = np.log(EVIDENCE_DEPTH / np.arange(1, EVIDENCE_DEPTH + 1))
+
+_search_list, _search_runners_up = searcher(EVIDENCE_DEPTH), searcher(SHORTEST_MEASURED - 1)
 
 # One matcher on one probe. A witness is a matcher whose list helps to judge the others. Of the other
 # witnesses, `leading` put the candidate first, `listing` have it in their top ten, and `allies` share this
@@ -23,6 +26,11 @@ VIEW = np.dtype(
     + [(name, "f8") for name in ("scale", "standout", "clarity", "margin", "agreement", "overlap")]
     + [(name, "?") for name in ("witness", "runner_up_sure", "labelled", "lagging", "same_leader", "frozen")],
     align=True,
+)
+# One candidate on one probe: its summed weight, and how many witnesses have it first and in their top ten.
+# A proposal that repeats an earlier one has only the number of that, which is its `original`.
+PROPOSAL = np.dtype(
+    [("key", "u8"), ("original", "u8"), ("total", "f8"), ("leading", "i8"), ("listing", "i8")]
 )
 
 
@@ -49,12 +57,14 @@ class Scratch(NamedTuple):
     views: AnyArray
     ranks: Ints
     weights: Floats
-    totals: Floats
+    proposals: AnyArray
 
 
 def make_scratch(matchers: int) -> Scratch:
     shape = 2 * matchers, matchers
-    return Scratch(np.zeros(matchers, VIEW), np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape[0]))
+    return Scratch(
+        np.zeros(matchers, VIEW), np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape[0], PROPOSAL)
+    )
 
 
 @inner
@@ -74,25 +84,22 @@ def tail_scale(scores: Floats, count: int) -> float:
 
 @inner
 def rank_of(probes: Probes, row: int, number: int, key: np.uint64) -> int:
-    """The last place that the candidate shares, or 0 if that is out of sight."""
-    count = probes.count[row, number]
-    depth = min(count, EVIDENCE_DEPTH)
-    for place in range(depth):
-        if probes.top_ids[row, number, place] == key:
-            score, last = probes.top_scores[row, number, place], place + 1
-            while last < depth and probes.top_scores[row, number, last] == score:
-                last += 1
-            # Last place is where a reversed matcher puts the mate, unless the list is in no order.
-            ordered = depth > 3 and score < probes.top_scores[row, number, 0]
-            return 0 if last == depth and (ordered or depth < count) else last
-    return 0
+    """The last place that the candidate shares, or 0 if that is out of sight. The key is not 0."""
+    places = _search_list(probes.top_ids[row, number], 0, key)
+    if not places:
+        return 0
+    count, scores, last = probes.count[row, number], probes.top_scores[row, number], lowest_bit(places) + 1
+    depth, score = min(count, EVIDENCE_DEPTH), scores[last - 1]
+    while last < depth and scores[last] == score:
+        last += 1
+    # Last place is where a reversed matcher puts the mate, unless the list is in no order.
+    ordered = depth > 3 and score < scores[0]
+    return 0 if last == depth and (ordered or depth < count) else int(last)
 
 
 @inner
 def weight_of(scores: Floats, rank: int, scale: float) -> float:
     """How much a list favours the candidate at this rank. No score, however wild, outweighs two witnesses."""
-    if not rank:
-        return 0.0
     lead = (scores[rank - 1] - scores[3]) / scale if rank <= 3 and scale > 0 else 0.0
     return float(RANK_WEIGHTS[rank - 1] + (2 * math.log1p(min(lead, 20.0) / 2) if lead else 0.0))
 
@@ -102,68 +109,86 @@ def overlap_of(ids: Keys, other_ids: Keys) -> float:
     """Runners-up are no mates, so their overlap shows how often two matchers share a mistake."""
     shared = 0
     for place in range(1, SHORTEST_MEASURED):
-        for other_place in range(1, SHORTEST_MEASURED):
-            shared += ids[place] == other_ids[other_place] and ids[place] != 0
+        shared += count_bits(_search_runners_up(other_ids, 1, ids[place])) * (ids[place] != 0)
     return shared / (SHORTEST_MEASURED - 1)
 
 
 @inner
 def find_consensus(scratch: Scratch, probes: Probes, row: int) -> None:
     """Fills in the views, whose `witness` is given."""
-    views, ranks, size = scratch.views, scratch.ranks, len(scratch.views)
-    for number in range(size):
+    views, witnesses, voices = scratch.views, 0, 0
+    for number in range(len(views)):
         view, scores = views[number], probes.top_scores[row, number]
         view.scale = tail_scale(scores, probes.count[row, number])
         view.standout = (scores[0] - scores[1]) / view.scale
         view.runner_up_sure = scores[1] - scores[2] > SURE * view.scale
         view.agreement = view.overlap = 0.0
-    agreement = overlap = 0.0
-    for proposal in range(2 * size):
-        source, total = proposal // 2, 0.0
-        key = probes.top_ids[row, source, proposal % 2]
-        for number in range(size):
-            view = views[number]
-            rank = ranks[proposal, number] = rank_of(probes, row, number, key) if key else 0
-            weight = weight_of(probes.top_scores[row, number], rank, view.scale) if view.witness else 0.0
-            scratch.weights[proposal, number] = weight
-            total += weight
-            if view.witness and views[source].witness and number > source and not proposal % 2:
-                agreed, shared = (
-                    rank == 1 and ranks[proposal, source] == 1,
-                    overlap_of(probes.top_ids[row, source], probes.top_ids[row, number]),
-                )
-                agreement, overlap = agreement + agreed, overlap + shared
-                for party in (view, views[source]):
-                    party.agreement += agreed
-                    party.overlap += shared
-        scratch.totals[proposal] = total
-    for number in range(size):
+        witnesses, voices = witnesses + view.witness, voices + (not probes.shadow[number])
+    for proposal in range(2 * len(views)):
+        _weigh(scratch, probes, row, proposal)
+    agreement, overlap = _compare_witnesses(scratch, probes, row)
+    for number in range(len(views)):
         view = views[number]
-        _choose(scratch, probes, row, number)
+        view.witnesses = witnesses - view.witness
+        # A witness that is missing makes the probe less clear, so that the others are held to less.
+        _choose(scratch, number, max(voices - (not probes.shadow[number]), 1))
         pairs = max(view.witnesses * (view.witnesses - 1) // 2, 1)
         view.agreement, view.overlap = (agreement - view.agreement) / pairs, (overlap - view.overlap) / pairs
 
 
 @inner
-def _choose(scratch: Scratch, probes: Probes, row: int, number: int) -> None:
-    views, chosen, best, second, voices = scratch.views, 0, 0.0, 0.0, 0
-    view = views[number]
-    view.candidate = view.witnesses = view.leading = view.listing = view.allies = 0
-    for proposal in range(len(scratch.totals)):
-        key = probes.top_ids[row, proposal // 2, proposal % 2]
-        if proposal // 2 != number and views[proposal // 2].witness and key != view.candidate:
-            support = scratch.totals[proposal] - scratch.weights[proposal, number]
+def _weigh(scratch: Scratch, probes: Probes, row: int, proposal: int) -> None:
+    own, key, original = scratch.proposals[proposal], probes.top_ids[row, proposal >> 1, proposal & 1], 0
+    own.key = key
+    while scratch.proposals[original].key != key:
+        original += 1
+    own.original = original
+    if original < proposal:
+        return
+    total, leading, listing = 0.0, 0, 0
+    for number in range(len(scratch.views)):
+        view, rank, weight = scratch.views[number], rank_of(probes, row, number, key) if key else 0, 0.0
+        if rank and view.witness:
+            weight = weight_of(probes.top_scores[row, number], rank, view.scale)
+            total, leading, listing = total + weight, leading + (rank == 1), listing + (rank <= 10)
+        scratch.ranks[proposal, number], scratch.weights[proposal, number] = rank, weight
+    own.total, own.leading, own.listing = total, leading, listing
+
+
+@inner
+def _compare_witnesses(scratch: Scratch, probes: Probes, row: int) -> tuple[float, float]:
+    """The agreement and overlap of all pairs. Each view gets those of the pairs that it is in."""
+    views, agreement, overlap = scratch.views, 0.0, 0.0
+    for source in range(len(views)):
+        ranks, agreements, overlaps = scratch.ranks[scratch.proposals[2 * source].original], 0.0, 0.0
+        for number in range(source + 1, len(views) if views[source].witness else 0):
+            if views[number].witness:
+                agreed = (ranks[number] == 1) & (ranks[source] == 1)
+                shared = overlap_of(probes.top_ids[row, source], probes.top_ids[row, number])
+                agreements, overlaps = agreements + agreed, overlaps + shared
+                views[number].agreement += agreed
+                views[number].overlap += shared
+        views[source].agreement += agreements
+        views[source].overlap += overlaps
+        agreement, overlap = agreement + agreements, overlap + overlaps
+    return agreement, overlap
+
+
+@inner
+def _choose(scratch: Scratch, number: int, voices: int) -> None:
+    views, proposals, chosen, best, second = scratch.views, scratch.proposals, 0, 0.0, 0.0
+    view, candidate = views[number], np.uint64(0)
+    for proposal in range(len(proposals)):
+        key, original, source = proposals[proposal].key, proposals[proposal].original, proposal >> 1
+        if key != candidate and source != number and views[source].witness:
+            support = proposals[original].total - scratch.weights[original, number]
             if support > best:
-                view.candidate, chosen, best, second = key, proposal, support, best
+                candidate, chosen, best, second = key, proposal, support, best
             else:
                 second = max(second, support)
-    for other in range(len(views)):
-        voices += other != number and not probes.shadow[other]
-        if other != number and views[other].witness:
-            view.witnesses += 1
-            view.leading += scratch.ranks[chosen, other] == 1
-            view.listing += 0 < scratch.ranks[chosen, other] <= 10
-            view.allies += scratch.ranks[2 * number, other] == 1
-    view.rank, view.source = scratch.ranks[chosen, number], chosen // 2
-    # A witness that is missing makes the probe less clear, so that the others are held to less.
-    view.clarity, view.margin = best / max(voices, 1), (best - second) / max(voices, 1)
+    favourite, leader = proposals[chosen].original, proposals[2 * number].original
+    view.candidate, view.source, view.rank = candidate, chosen >> 1, scratch.ranks[favourite, number]
+    view.leading = proposals[favourite].leading - (view.witness & (view.rank == 1))
+    view.listing = proposals[favourite].listing - (view.witness & (0 < view.rank <= 10))
+    view.allies = proposals[leader].leading - (view.witness & (scratch.ranks[leader, number] == 1))
+    view.clarity, view.margin = best / voices, (best - second) / voices

@@ -33,6 +33,7 @@ def start_counters(matchers: int) -> dict[str, Any]:
 @inner
 def count_runs(cusum: Cusum, counters: Counters, probes: Probes, row: int, views: Any) -> None:
     segment, sequence = probes.segment[row], probes.sequence[row]
+    answers = all_frozen = same_leaders = 0
     for number in range(len(views)):
         at, view, count = (segment, number), views[number], probes.count[row, number]
         leader, top, low = (
@@ -44,14 +45,14 @@ def count_runs(cusum: Cusum, counters: Counters, probes: Probes, row: int, views
         view.frozen = view.same_leader and top == counters.last_top[at] and low == counters.last_min[at]
         if count:
             counters.last_id[at], counters.last_top[at], counters.last_min[at] = leader, top, low
+        if count and not probes.shadow[number]:
+            answers += 1
+            all_frozen, same_leaders = all_frozen + view.frozen, same_leaders + view.same_leader
     for number in range(len(views)):
         at, count = (segment, number), probes.count[row, number]
-        others = frozen = same_leader = 0
-        for other in range(len(views)):
-            if other != number and probes.count[row, other] and not probes.shadow[other]:
-                others += 1
-                frozen += views[other].frozen
-                same_leader += views[other].same_leader
+        among = count > 0 and not probes.shadow[number]
+        others, frozen = answers - among, all_frozen - (among & views[number].frozen)
+        same_leader = same_leaders - (among & views[number].same_leader)
         # If the others' answers repeat, so does the probe. If their leaders do, one person is trying again.
         weight = 0.0 if 0 < others == frozen else REPEAT_WEIGHT if 2 * same_leader > others else 1.0
         absent = probes.status[row, number] >= Status.FAILED.value

@@ -52,16 +52,18 @@ def _find(
                 RANK_WEIGHTS[0] + 2 * math.log1p(min(standout, 20.0) / 2 if standout >= 0 else 0.5)
             )
         for source in range(size):
-            leader, total, votes = ids[row, source, 0], 0.0, 0
+            leader, total, votes, earlier = ids[row, source, 0], 0.0, 0, 0
             for other in range(size):
-                if weights[other] and ids[row, other, 0] == leader:
-                    total, votes = total + weights[other], votes + 1
-            for number in range(size):
+                if ids[row, other, 0] == leader and weights[other]:
+                    total, votes, earlier = total + weights[other], votes + 1, earlier + (other < source)
+                    if earlier == 2:  # Each matcher has been offered this leader by one of those.
+                        break
+            for number in range(size if weights[source] and earlier < 2 else 0):
                 agrees, voices = (
                     weights[number] > 0 and ids[row, number, 0] == leader,
                     active - (not shadow[number]),
                 )
-                if number != source and weights[source]:
+                if number != source:
                     support = (total - agrees * weights[number]) / voices
                     if support > clarity[row, number]:
                         clear = support > sure if voices == 1 else support > CLEAR and votes - agrees > 1

@@ -21,10 +21,12 @@ def is_regular(recent: AnyArray, key: np.uint64, count: int, dense: bool) -> boo
 @inner
 def is_repeat(recent: AnyArray, key: np.uint64 | np.uint32, depth: float) -> bool:
     """Whether the key is among the last `depth` distinct ones, which should be few in a small gallery."""
+    found = 0
     for place in range(int(min(depth + 1, len(recent)))):
-        if recent[place] == key:
-            return True
-    for place in range(len(recent) - 1, 0, -1):
-        recent[place] = recent[place - 1]
-    recent[0] = key
-    return False
+        found += recent[place] == key
+    if not found:
+        # Unsigned, so that numba adds no check for a negative index, and the shift becomes one copy.
+        for place in range(len(recent) - 1, 0, -1):
+            recent[np.uint64(place)] = recent[np.uint64(place - 1)]
+        recent[0] = key
+    return found > 0

@@ -34,6 +34,7 @@ class Shares(NamedTuple):
     trials: Floats
     previous: Keys
     bounds: Floats
+    downs: Floats  # the step down at each lower bound, which most probes take
     adoption: float
 
 
@@ -56,7 +57,13 @@ class ShareTest(NamedTuple):
     ) -> Iterator[tuple[int, int, int]]:
         """The sequence, segment and subject of each change. Arrays are probes, or probes x subjects."""
         cusum, size = sums.open_cusum(state, FALSE_ALARMS), len(tried)
-        fields: Any = [*(state[name] for name in Shares._fields[:5]), np.array(self.bounds), self.adoption]
+        downs = np.array([math.log1p((ODDS - 1) * least) for least, _ in self.bounds])
+        fields: Any = [
+            *(state[name] for name in Shares._fields[:5]),
+            np.array(self.bounds),
+            downs,
+            self.adoption,
+        ]
         events = np.stack(happened, axis=-1).reshape(size, -1, len(happened))
         arrays = (evidence.sequence, evidence.segment, evidence.winner, tried.reshape(size, -1), events)
         probes: Any = [frozen(np.ascontiguousarray(array)) for array in arrays]
@@ -122,7 +129,7 @@ def _try(
     usual, most = shares.bounds[test, 0], shares.bounds[test, 1]
     if most > usual:
         usual = min(max(upper_bound(shares.usual_events[at], shares.usual_trials[at]), usual), most)
-    down = math.log1p((ODDS - 1) * usual)
+    down = shares.downs[test] if usual == shares.bounds[test, 0] else math.log1p((ODDS - 1) * usual)
     up = math.log(ODDS) - down
     scale = min(cusum.limit / FEWEST_EVENTS / max(up, 1e-9), 1.0)
     changed = advance(cusum, at, weight * scale * (up if event else -down), sequence, True)
