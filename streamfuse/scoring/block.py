@@ -10,6 +10,7 @@ from streamfuse.plugin import Rows
 from streamfuse.scoring.checks.codes import suspects
 from streamfuse.scoring.columns import Columns
 from streamfuse.scoring.kernels.gather import blank_repeats, gather
+from streamfuse.scoring.kernels.ranks import counted_ranks
 from streamfuse.scoring.kernels.scan import Reading, Scan, scan
 from streamfuse.scoring.kernels.union import Union, unite
 
@@ -37,6 +38,10 @@ class Block:
     def select(self, probes: Ints) -> Ints | slice:
         """An index for these ascending probes that copies nothing if they are all there are."""
         return slice(None) if len(probes) == self.size else probes
+
+    def runs(self, probes: Ints, width: int) -> Iterator[Ints]:
+        """These probes a few at a time, for work on `width` cells of every matcher."""
+        return (probes[span] for span in spans_within_budget(np.full(len(probes), width * len(self.scans))))
 
     def candidates(self, probes: Ints, extra: list[Refs]) -> Refs:
         """The shortlists' slots, then `extra` gallery refs with repeats blanked out, then an empty cell."""
@@ -69,6 +74,13 @@ class Block:
                 scores[number] = np.nan
         return scores
 
+    def dense_ranks(self, probes: Ints, scores: Floats, ties: bool) -> Floats:
+        """The `counted_ranks` of matchers x probes x any scores; NaN for a matcher that is not dense."""
+        ranks = np.full(scores.shape, np.nan)
+        for number, (matrix, _, reading) in self.columns.dense.items():
+            ranks[number] = counted_ranks(matrix, reading, probes + self.span.start, scores[number], ties)
+        return ranks
+
     def ids(self, refs: Refs) -> AnyArray:
         return np.asarray(self.columns.pool.take(refs), object).reshape(refs.shape)
 
@@ -92,7 +104,8 @@ class Block:
 
 
 def read_blocks(columns: Columns, depth: int) -> Iterator[Block]:
-    widths = (columns.entries_per_probe + (len(columns.dense) or 1) * depth) * len(columns.late)
+    # Ranking keeps to the budget by itself where it needs more than a few times `depth` candidates.
+    widths = (columns.entries_per_probe + (4 if columns.dense else 1) * depth) * len(columns.late)
     for span in spans_within_budget(widths):
         block = _read_block(columns, span, depth)
         # A failure code is at one end of its row, so rows without one cost nothing more than their scan.

@@ -1,6 +1,6 @@
 """Normalizes and fuses chosen candidates. On all of a probe's candidates, this is the dense definition."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -12,7 +12,7 @@ from streamfuse.plugin import AdditiveFuser, Ballot, Rows
 from streamfuse.plugin.method import fault
 from streamfuse.plugin.rows import best_first
 from streamfuse.scoring import calls
-from streamfuse.scoring.block import Block, read_blocks, spans_within_budget
+from streamfuse.scoring.block import Block, read_blocks
 from streamfuse.scoring.columns import admitted, open_columns
 from streamfuse.scoring.kernels.additive import add_terms, penalize
 from streamfuse.scoring.kernels.order import Candidates, own_order
@@ -32,6 +32,9 @@ class Comparisons:
     quarantined: Bools  # matchers x probes
     whole: bool  # whether every candidate is here
     earliest: int = 0  # if not, every ref below this is
+    # If the candidates were picked by ceiling: probes x (the fusion, then with each matcher toggled).
+    ceilings: Floats | None = None
+    ranks: Callable[[], Floats] | None = None  # for a fuser that needs them, if not every candidate is here
 
     @cached_property
     def rows(self) -> list[Rows]:
@@ -64,10 +67,10 @@ class Comparisons:
             frozen(scores),
             frozen(listed),
             frozen(answered),
-            frozen(self._weights[:, None, None] * answered),
+            frozen(self.weights[:, None, None] * answered),
             self.rows,
             _keys=partial(_keys, self.block, self.refs),
-            _ranks=partial(ballot_ranks, plan, self.raw, listed, self.whole),
+            _ranks=self.ranks or partial(ballot_ranks, plan, self.raw, listed, self.whole),
             _log_survival=partial(ballot_log_survival, plan, self.raw, listed, self.rows),
         )
 
@@ -94,7 +97,7 @@ class Comparisons:
         if (counted != self.answered).any():
             listed = listed & counted.T[..., None]
         known = np.asarray(listed.any(axis=0))
-        add_terms(self.terms, self._weights, counted, known, fused)
+        add_terms(self.terms, self.weights, counted, known, fused)
         if self.candidates.penalty:
             penalize(self.candidates, counted, np.empty(self.refs.shape[1], np.bool_), fused)
         return calls.checked(self.plan.fuser, fused, known, (-np.inf, np.inf))
@@ -112,7 +115,7 @@ class Comparisons:
             np.array([rows.max[:, 0] for rows in self.rows]),
             cuts,
             penalty,
-            self._weights,
+            self.weights,
             self.block.columns.pool.text,
             self.earliest,
         )
@@ -136,7 +139,7 @@ class Comparisons:
         return np.where(np.isnan(self.fused), np.nan, standing)
 
     @cached_property
-    def _weights(self) -> Floats:
+    def weights(self) -> Floats:
         return np.array([matcher.weight for matcher in self.plan.matchers], np.float64)
 
     def _normalized(self) -> tuple[Bools, Floats]:
@@ -177,9 +180,7 @@ class Comparisons:
 def whole_comparisons(plan: Plan, block: Block, probes: Ints, quarantined: Bools) -> Iterator[Comparisons]:
     """These probes against every candidate, a few at a time. `quarantined` is matchers x block probes."""
     everyone = np.arange(block.columns.index.size, dtype=np.int32)
-    cells = (len(everyone) + block.union.refs.shape[1]) * len(plan.matchers)
-    for span in spans_within_budget(np.full(len(probes), cells)):
-        some = probes[span]
+    for some in block.runs(probes, len(everyone) + block.union.refs.shape[1]):
         refs = block.candidates(some, [np.broadcast_to(everyone, (len(some), len(everyone)))])
         yield Comparisons(plan, block, some, refs, block.scores(some, refs), quarantined[:, some], whole=True)
 

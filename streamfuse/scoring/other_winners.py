@@ -17,10 +17,14 @@ def promotable(plan: Plan) -> Bools:
     return np.array([matcher.shadow and matcher.name in known for matcher in plan.matchers])
 
 
+def toggles(comparisons: Comparisons) -> Bools:
+    """Probes x matchers: where there is something to toggle."""
+    return comparisons.counted | (comparisons.answered & promotable(comparisons.plan))
+
+
 def other_winners(comparisons: Comparisons, best: Best) -> Best:
     """A place for each matcher. Where there is nothing to toggle, it holds the winner of `best`."""
-    counted, candidates = comparisons.counted, comparisons.candidates
-    toggled = counted | (comparisons.answered & promotable(comparisons.plan))
+    counted, candidates, toggled = comparisons.counted, comparisons.candidates, toggles(comparisons)
     size, matchers = counted.shape
     others = Best(
         best.cells[:, :1].repeat(matchers, axis=1),

@@ -3,15 +3,17 @@
 This is Fagin's threshold algorithm. Fuse the candidates near the top of any matcher, together with an
 imaginary one that has each matcher's lowest score among those. With monotonic methods nobody unseen can beat
 the imaginary candidate, so a list whose last entry does is exact, and so is a winner with a matcher toggled.
-Other probes are fused in full.
+`ceilings` has a tighter proof for additive fusers. Probes for which no proof holds are fused in full.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamfuse.arrays import Bools, Floats, Ints, Keys, Refs
-from streamfuse.scoring import calls
+from streamfuse.scoring import calls, ceilings
 from streamfuse.scoring.block import Block
 from streamfuse.scoring.comparisons import Comparisons, whole_comparisons
 from streamfuse.scoring.contenders import contenders, places_wanted
@@ -23,6 +25,9 @@ from streamfuse.scoring.plan import Plan
 
 # The scan keeps its top list by insertion, which stops paying beyond this.
 MAX_PRUNING_DEPTH = 256
+
+# Compares some probes of a block with the candidates that it chooses. It may pass over probes.
+Selection = Callable[[Plan, Block, Ints, Bools], Iterator[Comparisons]]
 
 
 class Ranking(NamedTuple):
@@ -41,27 +46,28 @@ class Ranking(NamedTuple):
 
 def pruning_depth(plan: Plan) -> int | None:
     """How far down each dense row to look for candidates, or None if the plan needs them all."""
-    monotonic = plan.fuser.monotonic and all(matcher.normalizer.monotonic for matcher in plan.matchers)
-    if None in plan.depths or not monotonic or plan.cutoff is not None:
+    return scan_depth(plan) if plan.fuser.monotonic else None
+
+
+def scan_depth(plan: Plan) -> int | None:
+    """How many of each row's best scores are of use in leaving candidates out, or None if none can be."""
+    fuses = plan.fuser.monotonic or ceilings.suit(plan)
+    normalizes = all(matcher.normalizer.monotonic for matcher in plan.matchers)
+    if None in plan.depths or not (fuses and normalizes) or plan.cutoff is not None:
         return None
     depth = max(places_wanted(plan) + 1, *(depth or 0 for depth in plan.depths))
     return depth if depth <= MAX_PRUNING_DEPTH else None
 
 
 def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
-    unsure, tries = np.arange(block.size), []
-    if block.columns.dense and (shallow := pruning_depth(plan)):
-        # The second try looks as deep as the scan went. It adds the earliest ids, which fill the list
-        # where many candidates have the same raw scores.
-        deep = block.scans[0].top.shape[1]
-        for depth, earliest in ((shallow, 0), (deep, min(places_wanted(plan), block.columns.index.size))):
-            if len(unsure):
-                found, exact = _ranked(_pruned_comparisons(plan, block, unsure, quarantined, depth, earliest))
-                tries.append((unsure, found))
-                unsure = unsure[~exact]
-    if len(unsure) or not tries:
-        whole = whole_comparisons(plan, block, unsure, quarantined)
-        tries += [(comparisons.probes, _ranked(comparisons)[0]) for comparisons in whole]
+    unsure, tries = np.ones(block.size, bool), []
+    for selection in _selections(plan, block):
+        for comparisons in selection(plan, block, np.flatnonzero(unsure), quarantined):
+            found, exact = _ranked(comparisons)
+            tries.append((comparisons.probes, found))
+            unsure[comparisons.probes] = ~exact
+        if not unsure.any():
+            break
     if len(tries) == 1:
         return tries[0][1]
     parts: list[Any] = [np.empty((block.size, *part.shape[1:]), part.dtype) for part in tries[0][1]]
@@ -69,6 +75,32 @@ def rank(plan: Plan, block: Block, quarantined: Bools) -> Ranking:
         for part, own in zip(parts, found, strict=True):
             part[probes] = own
     return Ranking(*parts)
+
+
+def _selections(plan: Plan, block: Block) -> Iterator[Selection]:
+    """Those worth trying, in order. The choice decides how long the answers take, and nothing else."""
+    if block.size and block.columns.dense and scan_depth(plan):
+        shallow, rows = pruning_depth(plan), ceilings.rows_repay(plan, block)
+        if rows_first := rows and ceilings.rows_come_first(plan, block):
+            yield ceilings.from_whole_rows
+        elif shallow and ceilings.lists_repay(plan, block):
+            yield ceilings.from_top_lists
+        elif shallow:
+            yield partial(_near_top, depth=shallow, earliest=0)
+        if shallow:
+            # As deep as the scan went. The earliest ids fill the list where many have the same raw scores.
+            earliest = min(places_wanted(plan), block.columns.index.size)
+            yield partial(_near_top, depth=block.scans[0].top.shape[1], earliest=earliest)
+        if rows and not rows_first:
+            yield ceilings.from_whole_rows
+    yield whole_comparisons
+
+
+def _near_top(
+    plan: Plan, block: Block, probes: Ints, quarantined: Bools, depth: int, earliest: int
+) -> Iterator[Comparisons]:
+    for some in block.runs(probes, block.union.refs.shape[1] - 1 + len(block.columns.dense) * depth):
+        yield _pruned_comparisons(plan, block, some, quarantined, depth, earliest)
 
 
 def _pruned_comparisons(
@@ -116,4 +148,9 @@ def _ranked(comparisons: Comparisons) -> tuple[Ranking, Bools]:
         contender_scores=scores,
         contender_fused=fused,
     )
-    return ranking, best.exact & others.exact
+    if comparisons.ceilings is None:
+        return ranking, best.exact & others.exact
+    beaten = np.column_stack([best.scores[:, -1], others.scores]) > comparisons.ceilings
+    # Without the only matcher that counts, there is no winner to find.
+    beaten[:, 1:] |= counted & (counted.sum(axis=1, keepdims=True) == 1)
+    return ranking, np.asarray(beaten.all(axis=1))

@@ -18,7 +18,7 @@ from streamfuse.scoring.decision import decided
 from streamfuse.scoring.evidence import evidence_depth, impostor_sample, mate_scores, row_evidence
 from streamfuse.scoring.kernels.ids import id_keys
 from streamfuse.scoring.plan import Plan
-from streamfuse.scoring.ranking import Ranking, pruning_depth, rank
+from streamfuse.scoring.ranking import Ranking, rank, scan_depth
 from streamfuse.scoring.results import make_results
 from streamfuse.scoring.step_inputs import step_inputs
 
@@ -54,7 +54,7 @@ def score(work: Work, plan: Plan) -> Scored:
 
     rankings, parts, scans = [], [], []
     inputs: list[dict[str, AnyArray]] = []
-    for block in read_blocks(columns, max(evidence_depth(plan), pruning_depth(plan) or 0)):
+    for block in read_blocks(columns, max(evidence_depth(plan), scan_depth(plan) or 0)):
         span = block.span
         scans.append(block.scans)
         rankings.append(rank(plan, block, out[span].T))

@@ -18,7 +18,7 @@ class Awkward(NamedTuple):
     weights: list
 
 
-def awkward(seed, probes=6):
+def awkward(seed, probes=6, one_gallery=False):
     rng = np.random.default_rng(seed)
     size = rng.choice([1, 3, 25, 70, 300, 2200], p=[0.05, 0.1, 0.25, 0.3, 0.25, 0.05])
     people = np.array([f"{'é' * (number % 3 == 0)}{number}" for number in range(size)])
@@ -27,10 +27,11 @@ def awkward(seed, probes=6):
     for name in "abcd"[: rng.integers(1, 5)]:
         sign = rng.choice([1, -1])
         chosen = rng.choice(size, max(1, int(size * rng.choice([0.6, 1]))), replace=rng.random() < 0.2)
+        chosen = np.arange(size) if one_gallery else chosen
         scores = _scores(rng, shared[:, chosen]).astype(rng.choice([np.float32, np.float64]))
         failed = rng.random(probes) < 0.1
         pairs = [list(zip(people[chosen].tolist(), row.tolist(), strict=True)) for row in scores]
-        if rng.random() < 0.7:
+        if rng.random() < 0.7 or one_gallery:
             values = pa.array(scores.ravel())
             columns[name] = pa.FixedSizeListArray.from_arrays(values, len(chosen), mask=pa.array(failed))
             galleries[name], missing = people[chosen], float(scores.dtype.type(MISSING))

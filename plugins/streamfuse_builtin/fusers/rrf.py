@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -12,6 +14,8 @@ class ReciprocalRank(AdditiveFuser):
     """
 
     name = "rrf"
+    # A term depends on the rank alone and falls as it grows, so scoring can leave most candidates out.
+    falls_with_rank: ClassVar[bool] = True
 
     k: float = Field(60, ge=0, description="the higher, the less the first ranks stand out")
 

@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from streamfuse.arrays import Bools, Floats, Ints, frozen
-from streamfuse.scoring.kernels.compiled import kernel
+from streamfuse.arrays import AnyArray, Bools, Floats, Ints, frozen
+from streamfuse.scoring.kernels.compiled import choose, count_bits, kernel
+from streamfuse.scoring.kernels.scan import Reading, is_valid
+from streamfuse.scoring.kernels.simd import LANES, at_least
+
+# Scores that are counted at a time, so that they stay in the nearest cache.
+STRETCH = 4096
 
 
 def listed_ranks(raw: Floats, listed: Bools) -> Floats:
@@ -27,3 +32,33 @@ def _fill_ranks(keys: Floats, orders: Ints, listed: Bools, ranks: Floats) -> Non
                 if listed[row, cell]:
                     ranks[row, cell] = (first + 1 + end) / 2
             first = end
+
+
+def counted_ranks(matrix: AnyArray, reading: Reading, rows: Ints, scores: Floats, ties: bool) -> Floats:
+    """The same for a few scores of each row, without sorting it. Without `ties`, equals share the first."""
+    stored, valid = scores.astype(matrix.dtype), np.empty(STRETCH, matrix.dtype)
+    above = np.nextafter(stored, np.inf)
+    levels = np.concatenate([above, stored], axis=1) if ties else above
+    counts = np.zeros(levels.shape, np.int64)
+    _count_at_least(frozen(matrix), reading, rows, levels, valid, counts)
+    first = counts[:, : scores.shape[1]] + 1
+    last = counts[:, scores.shape[1] :] if ties else first
+    return np.where(np.isnan(scores), np.nan, (first + last) / 2)
+
+
+@kernel
+def _count_at_least(
+    matrix: AnyArray, reading: Reading, rows: Ints, levels: AnyArray, valid: AnyArray, counts: Ints
+) -> None:
+    for probe in range(len(rows)):
+        for first in range(0, matrix.shape[1], STRETCH):
+            stored = matrix[rows[probe]][first : first + STRETCH]
+            for column in range(len(stored)):
+                valid[column] = choose(
+                    is_valid(stored[column], reading), reading.sign * stored[column], np.nan
+                )
+            for cell in range(levels.shape[1]):
+                level, count = levels[probe, cell], 0
+                for start in range(0, len(stored), LANES):
+                    count += count_bits(at_least(valid[: len(stored)], start, 1.0, level))
+                counts[probe, cell] += count
