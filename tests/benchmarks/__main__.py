@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 BENCHMARKS = [
+    "targets",
     "scoring",
     "single",
     "checks",

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamfuse import Scorer
 from tests.benchmarks.scoring import MATCHERS, dense_batch, dense_scores, shortlist_batch
-from tests.benchmarks.timing import best_times, one_core, table
+from tests.benchmarks.timing import cpu_times, one_core, table
 
 
 def cases():
@@ -30,7 +30,7 @@ def rows():
         )
         scorers = Scorer(matchers=own), Scorer(matchers=given, missing=missing, ids="different")
         rounds = 500 if len(batch) == 1 else 25
-        checked, settled = best_times(*(partial(one.score, batch) for one in scorers), rounds=rounds)
+        checked, settled = cpu_times(*(partial(one.score, batch) for one in scorers), rounds=rounds)
         yield [name, f"{settled / len(batch) * 1e6:,.1f}", f"{checked / settled - 1:+.1%}"]
 
 

@@ -11,8 +11,8 @@ from streamfuse.plugin.registry import Registry
 from streamfuse.scoring.planning import make_plan
 from streamfuse.scoring.score import score
 from streamfuse.scoring.settings import make_settings
-from tests.benchmarks.scoring import dense_batch, dense_scores
-from tests.benchmarks.timing import best_times, one_core, table
+from tests.benchmarks.scoring import SUM, dense_batch, dense_scores
+from tests.benchmarks.timing import cpu_times, one_core, table
 
 PROBES, GALLERY = 1000, 3000
 
@@ -39,14 +39,15 @@ def case_rows():
             np.where(np.random.default_rng(0).random(base.shape) < 0.01, np.nan, base),
             {},
         ),
-        "`zscore`, which can seldom be pruned": (base, {"normalizer": "zscore"}),
-        "`rrf`, which needs whole rows sorted": (base, {"fusion": "rrf"}),
+        "`zscore`": (base, {"normalizer": "zscore"}),
+        "`rrf`": (base, {"fusion": "rrf"}),
+        "`borda`, which needs whole rows sorted": (base, {"fusion": "borda"}),
     }
     jobs = [
-        partial(Scorer(quarantine=False, **options).score, dense_batch(scores))
+        partial(Scorer(quarantine=False, **SUM | options).score, dense_batch(scores))
         for scores, options in cases.values()
     ]
-    times = best_times(*jobs, rounds=4)
+    times = cpu_times(*jobs, rounds=4)
     for name, job, time in zip(cases, jobs, times, strict=True):
         yield [name, f"{time * 1e3:,.0f}", f"{time / times[0]:.1f}x", f"{peak_bytes(job) / 2**20:.0f}"]
 
@@ -57,11 +58,11 @@ def monitor_rows():
         names = [f"m{number}" for number in range(matchers)]
         truth = scores.sum(axis=0).argmax(axis=1) if labelled else None
         batch = make_batch(range(probes), dict(zip(names, scores, strict=True)), truth=truth)
-        plan = make_plan(make_settings(), names, Registry())
+        plan = make_plan(make_settings(SUM), names, Registry())
         scored, state = score(batch, plan), fold.start(plan)
         for _ in range(5):
             state = fold.observe(plan, state, scored.evidence).state
-        monitor, scoring = best_times(
+        monitor, scoring = cpu_times(
             partial(fold.observe, plan, state, scored.evidence),
             partial(score, batch, plan, np.zeros(matchers, bool)),
         )

@@ -4,17 +4,20 @@ import os
 import tempfile
 from functools import partial
 
+import numba
 import numpy as np
 import pyarrow as pa
 
 from streamfuse import Scorer, make_batch
-from tests.benchmarks.timing import best_times, one_core, table
+from tests.benchmarks.timing import cpu_times, one_core, table
 
 MATCHERS, TOP = 4, 10
+LEARNING_INTERVAL = 4096
 NORMALIZERS = ("wscore", "surprisal")
+SUM = {"normalizer": "surprisal", "fusion": "sum"}
 
-# Gallery size, probes per batch, probes for the libMR loop, and the target ratio to it.
-DENSE = [(517, 4000, 1000, 8), (3000, 2000, 400, 12), (100_000, 256, 16, 25), (1_000_000, 32, 2, None)]
+# Gallery size, probes per batch, and probes for the libMR loop.
+DENSE = [(517, 4000, 1000), (3000, 2000, 400), (100_000, 256, 16), (1_000_000, 32, 2)]
 
 
 def dense_scores(probes, gallery, matchers=MATCHERS):
@@ -32,6 +35,19 @@ def dense_batch(scores):
     )
 
 
+def steady(batch, **settings):
+    """A job that scores a stream past its early learning, and how many probes: enough for a learning step."""
+    scorer, repeats = Scorer(**settings), -(-LEARNING_INTERVAL // len(batch))
+
+    def job():
+        for _ in range(repeats):
+            scorer.score(batch)
+
+    for _ in range(1 if settings else 8):
+        job()
+    return job, repeats * len(batch)
+
+
 def libmr_loop(scores):
     import libmr
 
@@ -47,31 +63,31 @@ def libmr_loop(scores):
     return np.array(best)
 
 
+def dense_times(gallery, probes, looped):
+    """Seconds a probe: for libMR, for one read, and with each normalizer."""
+    scores = dense_scores(probes, gallery)
+    batch = dense_batch(scores)
+    ours = Scorer("wscore:shift=libmr", "sum").score(batch.slice(0, looped))["scores"].to_pylist()
+    assert np.abs(libmr_loop(scores[:, :looped]) - ours).max() < 1e-4, "libMR gives other scores"
+    scorers = [Scorer(normalizer, "sum") for normalizer in NORMALIZERS]
+    loop, *times = cpu_times(
+        partial(libmr_loop, scores[:, :looped]),
+        partial(scores.max, axis=2),
+        *(partial(scorer.score, batch) for scorer in scorers),
+    )
+    assert not any(scorer.alerts for scorer in scorers), "the stream is meant to be healthy"
+    return loop / looped, *(time / probes for time in times)
+
+
 def dense_rows():
-    for gallery, probes, looped, target in DENSE:
-        scores = dense_scores(probes, gallery)
-        batch = dense_batch(scores)
-        ours = Scorer("wscore:shift=libmr").score(batch.slice(0, looped))["scores"].to_pylist()
-        assert np.abs(libmr_loop(scores[:, :looped]) - ours).max() < 1e-4, "libMR gives other scores"
-        scorers = [Scorer(normalizer) for normalizer in NORMALIZERS]
-        loop, read, *times = best_times(
-            partial(libmr_loop, scores[:, :looped]),
-            partial(scores.max, axis=2),
-            *(partial(scorer.score, batch) for scorer in scorers),
-        )
-        assert not any(scorer.alerts for scorer in scorers), "the stream is meant to be healthy"
+    for gallery, probes, looped in DENSE:
+        loop, read, *times = dense_times(gallery, probes, looped)
         for normalizer, time in zip(NORMALIZERS, times, strict=True):
-            yield [
-                f"{gallery:,}",
-                f"{probes:,}",
-                normalizer,
-                f"{time / probes * 1e6:,.1f}",
-                f"{loop / looped / (time / probes):.1f}x" + (f" ({target}x)" if target else ""),
-                f"{time / read:.2f}x" + (" (2x)" if gallery >= 100_000 else ""),
-            ]
+            figures = f"{time * 1e6:,.1f}", f"{loop / time:.1f}x", f"{time / read:.2f}x"
+            yield [f"{gallery:,}", f"{probes:,}", normalizer, *figures]
 
 
-def shortlist_batch(pool=300, probes=2000, length=100):
+def shortlist_batch(pool=300, probes=2000, length=100, spell="id{:07d}".format):
     """Each matcher's best 100 of a pool that the probe brings up, out of a million ids."""
     rng = np.random.default_rng(0)
     pools = np.array([rng.choice(1_000_000, pool, replace=False) for _ in range(probes)])
@@ -81,7 +97,7 @@ def shortlist_batch(pool=300, probes=2000, length=100):
     for number in range(MATCHERS):
         scores = (shared + rng.normal(size=pools.shape)).astype(np.float32)
         best = np.argsort(-scores)[:, :length]
-        ids = pa.array([f"id{id:07d}" for id in np.take_along_axis(pools, best, 1).ravel()])
+        ids = pa.array(list(map(spell, np.take_along_axis(pools, best, 1).ravel().tolist())))
         entries = pa.StructArray.from_arrays(
             [ids, np.take_along_axis(scores, best, 1).ravel()], ["id", "score"]
         )
@@ -89,9 +105,11 @@ def shortlist_batch(pool=300, probes=2000, length=100):
     return make_batch(range(probes), columns)
 
 
-def shortlist_row(pool):
-    import numba
-    from ranx import Run, fuse
+def shortlist_times(pool):
+    """The distinct ids of a probe, and its seconds: in ranx, with text ids, and with integer ids."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["IR_DATASETS_HOME"] = scratch  # or importing ranx writes to the home folder
+        from ranx import Run, fuse
 
     numba.set_num_threads(1)
     batch = shortlist_batch(pool)
@@ -101,7 +119,7 @@ def shortlist_row(pool):
         for column in batch.columns[1:]
     ]
     runs = [Run(dict(zip(probe_ids, own, strict=True))) for own in lists]
-    scorer = Scorer("zscore")
+    scorer = Scorer("zscore", "sum")
     ours, theirs = scorer.score(batch).to_pylist(), fuse(runs, norm="zmuv", method="sum").to_dict()
     # An unlisted candidate gets 0 from ranx and the list's lowest from us: compare those that all list.
     gaps = [
@@ -112,34 +130,28 @@ def shortlist_row(pool):
     ]
     assert len(gaps) > len(batch) / 2
     assert max(gaps) < 1e-6, "ranx gives other scores"
-    peer, time = best_times(
-        partial(fuse, runs, norm="zmuv", method="sum"), partial(scorer.score, batch), rounds=5
+    numbered = shortlist_batch(pool, spell=int)
+    assert Scorer("zscore", "sum").score(numbered)["scores"].to_pylist() == [own["scores"] for own in ours]
+    times = cpu_times(
+        partial(fuse, runs, norm="zmuv", method="sum"),
+        partial(scorer.score, batch),
+        partial(Scorer("zscore", "sum").score, numbered),
+        rounds=5,
     )
-    distinct = np.mean([len(fused) for fused in theirs.values()])
-    return [
-        f"{distinct:.0f}",
-        f"{time / len(batch) * 1e6:.1f}",
-        f"{peer / len(batch) * 1e6:,.0f}",
-        f"{peer / time:.0f}x (50x)",
-    ]
+    return np.mean([len(fused) for fused in theirs.values()]), *(time / len(batch) for time in times)
+
+
+def shortlist_rows():
+    for distinct, peer, *times in map(shortlist_times, [300, 5000]):
+        for ids, time in zip(("text", "integer"), times, strict=True):
+            yield [f"{distinct:.0f}", ids, f"{time * 1e6:.1f}", f"{peer * 1e6:,.0f}", f"{peer / time:.0f}x"]
 
 
 def main():
-    with one_core(), tempfile.TemporaryDirectory() as scratch:
-        os.environ["IR_DATASETS_HOME"] = scratch  # or importing ranx writes to the home folder
-        headings = [
-            "Gallery",
-            "Batch",
-            "Normalizer",
-            "µs a probe",
-            "Speed-up on libMR",
-            "Time against one read",
-        ]
-        table(headings, dense_rows())
-        table(
-            ["Distinct ids of 400", "µs a probe", "ranx, µs a probe", "Speed-up"],
-            map(shortlist_row, [300, 5000]),
-        )
+    with one_core():
+        ratios = ["Speed-up on libMR", "Time against one read"]
+        table(["Gallery", "Batch", "Normalizer", "µs a probe", *ratios], dense_rows())
+        table(["Distinct ids of 400", "Ids", "µs a probe", "ranx, µs a probe", "Speed-up"], shortlist_rows())
 
 
 if __name__ == "__main__":

@@ -15,15 +15,20 @@ def one_core():
         os.sched_setaffinity(0, cores)
 
 
-def best_times(*jobs, rounds=7):
+def best_times(*jobs, rounds=7, clock=time.perf_counter):
     """Each job's best time in seconds. They take turns, so that a slow spell hits all alike."""
     times = [[] for _ in jobs]
     for _ in range(rounds):
         for job, own in zip(jobs, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             job()
-            own.append(time.perf_counter() - start)
+            own.append(clock() - start)
     return [min(own) for own in times]
+
+
+def cpu_times(*jobs, rounds=7):
+    """The same in processor time, which other programs disturb less."""
+    return best_times(*jobs, rounds=rounds, clock=time.process_time)
 
 
 def table(headings, rows):
