@@ -103,7 +103,8 @@ def test_a_restart_continues_the_stream_and_its_quarantine(tmp_path):
 def test_a_full_disk_refuses_new_work_and_loses_nothing(tmp_path):
     with serving(tmp_path, MATCHERS, "--fusion", "sum") as server:  # whose state fits in the limit
         acknowledged = [post(server, row("first"))[0]["probe_id"]]
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (2**20, resource.RLIM_INFINITY))
+        room = (tmp_path / "state.sqlite-wal").stat().st_size + 2**20
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
         for number in range(1000):
             rows = [row(f"{number}-{place}") for place in range(50)]
             if (response := server.http.post("/v1/probes", json=rows)).status_code != 200:
