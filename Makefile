@@ -1,17 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNS := .venv/runs
 READY := .venv/ready
+
+# The demo's install leaves it to Python to compile, and to keep, the few modules that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint bench
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
 
-demo: $(READY)
+$(RUNS): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing streamfuse into .venv, without the tools for tests. This happens once."
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable .
+	@touch $@
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing streamfuse into .venv, with the tools for tests. This happens once."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@touch $@ $(RUNS)
+
+demo: $(RUNS)
 	$(BIN)/streamfuse demo
 
 test: $(READY)
