@@ -1,4 +1,3 @@
-# Scrapes one stream. For more, add an entry to static_configs for each.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -16,5 +15,10 @@ scrape_configs:
   - job_name: streamfuse
     authorization:
       credentials_file: /run/secrets/streamfuse_token
-    static_configs:
-      - targets: ["streamfuse:8000"]
+    # streamfuse_alert_firing has a stream label of its own.
+    honor_labels: true
+    # An entry for each stream, with all its front doors and its --name. Compose writes this file.
+    #   - targets: ["streamfuse:8000", "streamfuse-2:8000"]
+    #     labels: {stream: gate}
+    file_sd_configs:
+      - files: [/targets.yml]

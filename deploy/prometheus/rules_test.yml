@@ -89,7 +89,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: New probes are refused, most likely because the disk is full.
+              summary: New probes are refused, because the disk is full, or a partition or its database is away.
 
   - name: the stream's own alerts pass through, and resolve
     interval: 1m
@@ -222,3 +222,40 @@ tests:
             exp_annotations:
               summary: The notifier webhook cannot deliver. Its alerts are kept.
       - {alertname: StreamfuseNotifierFailing, eval_time: 14m, exp_alerts: []}
+
+  - name: one stream has lost a door, and another has lost both
+    interval: 1m
+    input_series:
+      - {series: 'up{job="streamfuse", stream="a", instance="1"}', values: 1x15}
+      - {series: 'up{job="streamfuse", stream="a", instance="2"}', values: 0x15}
+      - {series: 'up{job="streamfuse", stream="b", instance="3"}', values: 0x15}
+      - {series: 'up{job="streamfuse", stream="b", instance="4"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: StreamfuseDoorDown, eval_time: 5m, exp_alerts: []}
+      - alertname: StreamfuseDoorDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamfuse, stream: a}
+            exp_annotations:
+              summary: A front door cannot be scraped. Another still serves the stream.
+      - alertname: StreamfuseDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamfuse, stream: b}
+            exp_annotations:
+              summary: streamfuse cannot be scraped, so its own alerts cannot be relied on.
+
+  - name: a door that is stopping pages nobody, and a fault outlasts the door that first reported it
+    interval: 1m
+    input_series:
+      - {series: 'streamfuse_ready{stream="a", instance="1"}', values: 1x5}
+      - {series: 'streamfuse_ready{stream="a", instance="2"}', values: 0x5}
+      - {series: 'streamfuse_ready{stream="b", instance="3"}', values: 0x2 stale}
+      - {series: 'streamfuse_ready{stream="b", instance="4"}', values: _x3 0x2}
+    alert_rule_test:
+      - alertname: StreamfuseNotReady
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, stream: b}
+            exp_annotations:
+              summary: New probes are refused, because the disk is full, or a partition or its database is away.

@@ -1,4 +1,4 @@
-{{/* KubeRay shortens long names, and the driver has to know the head's. */}}
+{{/* KubeRay shortens long names, and `streamfuse serve` has to know the head's. */}}
 {{- define "streamfuse.name" -}}
 {{- if gt (len .Release.Name) 36 }}{{ fail "The release's name may have 36 characters at most." }}{{ end -}}
 {{ .Release.Name }}
@@ -9,9 +9,41 @@ app.kubernetes.io/name: streamfuse
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{- define "streamfuse.driverLabels" -}}
+{{/* Not empty if the stream runs as partitions. --reuse-values may leave out the whole of `cluster`. */}}
+{{- define "streamfuse.clustered" -}}
+{{- with .Values.cluster }}{{ or .secretName .out }}{{ end -}}
+{{- end }}
+
+{{/* Of the pods that run `streamfuse serve`. */}}
+{{- define "streamfuse.serverLabels" -}}
 {{ include "streamfuse.labels" . }}
-app.kubernetes.io/component: driver
+app.kubernetes.io/component: {{ include "streamfuse.clustered" . | empty | ternary "driver" "door" }}
+{{- end }}
+
+{{/* Takes the labels of the pods to spread. A cluster of one node can still run them. */}}
+{{- define "streamfuse.spread" -}}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- . | nindent 8 }}
+{{- end }}
+
+{{/* Partitions open the files that the front door's options name, so their pods mount these too. */}}
+{{- define "streamfuse.secretMounts" -}}
+- {name: secrets, mountPath: /secrets, readOnly: true}
+{{- if .Values.tlsSecretName }}
+- {name: tls, mountPath: /tls, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "streamfuse.secretVolumes" -}}
+- {name: secrets, secret: {secretName: {{ quote .Values.secretName }}}}
+{{- with .Values.tlsSecretName }}
+- {name: tls, secret: {secretName: {{ quote . }}}}
+{{- end }}
 {{- end }}
 
 {{- define "streamfuse.container" -}}
@@ -56,20 +88,43 @@ volumes:
   - {name: plugins, emptyDir: {}}
 {{- end }}
 
-{{/* A pod of the RayCluster. Takes the root, a container name, resources, and more env. */}}
+{{/* A pod of the RayCluster. Takes the root, a container name, resources, and whether it runs partitions. */}}
 {{- define "streamfuse.rayPod" -}}
+{{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "streamfuse.labels" .root) .name -}}
+{{- if .partitions }}
+metadata:
+  labels:
+    {{- $labels | nindent 4 }}
+{{- end }}
 spec:
   # KubeRay replaces the image's entry point, and its init with it. This way the pod's own init reaps.
   shareProcessNamespace: true
+  {{- if .partitions }}
+  {{- include "streamfuse.spread" $labels | nindent 2 }}
+  {{- end }}
   containers:
     - name: {{ .name }}
       {{- include "streamfuse.container" .root | nindent 6 }}
       resources: {{ toJson .resources }}
       env:
-        {{- range $name, $value := .env }}
-        - {name: {{ $name }}, value: {{ quote $value }}}
-        {{- end }}
         {{- include "streamfuse.env" .root | nindent 8 }}
-      volumeMounts: [{name: plugins, mountPath: /plugins}]
+      {{- if .partitions }}
+      envFrom: [{secretRef: {name: {{ quote .root.Values.cluster.secretName }}}}]
+      {{- end }}
+      volumeMounts:
+        - {name: plugins, mountPath: /plugins}
+        {{- if .partitions }}
+        {{- include "streamfuse.secretMounts" .root | nindent 8 }}
+        {{- end }}
   {{- include "streamfuse.pod" .root | nindent 2 }}
+    {{- if .partitions }}
+    {{- include "streamfuse.secretVolumes" .root | nindent 4 }}
+    {{- end }}
+{{- end }}
+
+{{/* A quantity such as 20Gi or 1.5T, in bytes. */}}
+{{- define "streamfuse.bytes" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "Ki" 0x1p10 "Mi" 0x1p20 "Gi" 0x1p30 "Ti" 0x1p40 "Pi" 0x1p50 -}}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) -}}
+{{ mulf (toString . | trimSuffix $unit) (get $units $unit) }}
 {{- end }}

@@ -1,6 +1,21 @@
-{{- $name := include "streamfuse.name" . -}}
-{{- $matchers := join "," .Values.matchers | required "Name the matchers, as in --set matchers={face,finger}." -}}
-{{- $scheme := .Values.tlsSecretName | empty | ternary "HTTP" "HTTPS" -}}
+{{- if not (include "streamfuse.clustered" .) }}
+{{- $name := include "streamfuse.name" . }}
+{{- $size := .Values.driver.storage.size }}
+{{- $namespace := .Release.Namespace }}
+
+{{- /* The claim is not the chart's to change, and an upgrade must not seem to have enlarged it. */}}
+{{- with lookup "v1" "PersistentVolumeClaim" $namespace (printf "data-%s-0" $name) }}
+{{- $has := .spec.resources.requests.storage }}
+{{- if gt (include "streamfuse.bytes" $size | float64) (include "streamfuse.bytes" $has | float64) }}
+{{- $patch := dict "spec" (dict "resources" (dict "requests" (dict "storage" $size))) | toJson }}
+{{- fail (printf "The volume has %s. Enlarge it first: kubectl --namespace %s patch pvc %s --patch '%s'" $has $namespace .metadata.name $patch) }}
+{{- end }}
+{{- end }}
+
+{{- /* Kubernetes refuses any change to a StatefulSet's claim template. */}}
+{{- with lookup "apps/v1" "StatefulSet" $namespace $name }}
+{{- $size = (first .spec.volumeClaimTemplates).spec.resources.requests.storage }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -8,14 +23,14 @@ metadata:
   labels:
     {{- include "streamfuse.labels" . | nindent 4 }}
 spec:
-  # A stream has one order, so one driver. For more, install another release.
+  # A stream in a folder has one writer.
   replicas: 1
   # So that an upgrade can replace a pod that never became ready.
   podManagementPolicy: Parallel
   serviceName: {{ quote $name }}
   selector:
     matchLabels:
-      {{- include "streamfuse.driverLabels" . | nindent 6 }}
+      {{- include "streamfuse.serverLabels" . | nindent 6 }}
   volumeClaimTemplates:
     - metadata:
         name: data
@@ -26,70 +41,7 @@ spec:
         {{- end }}
         resources:
           requests:
-            storage: {{ .Values.driver.storage.size }}
+            storage: {{ $size }}
   template:
-    metadata:
-      labels:
-        {{- include "streamfuse.driverLabels" . | nindent 8 }}
-      annotations:
-        checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
-    spec:
-      terminationGracePeriodSeconds: 60
-      containers:
-        - name: streamfuse
-          {{- include "streamfuse.container" . | nindent 10 }}
-          args:
-            - serve-on-ray
-            - {{ $name }}-ray-head-svc:6379
-            - --out=/data/stream
-            - {{ print "--matchers=" $matchers | toJson }}
-            - --workers={{ mul .Values.workers.replicas .Values.workers.actors }}
-            - --http=0.0.0.0:8000
-            - --flight=0.0.0.0:8815
-            - --token-file=/secrets/token
-            - --config=/settings/streamfuse.toml
-            {{- range keys .Values.plugins.files | sortAlpha }}
-            - --plugin=/settings/{{ . }}
-            {{- end }}
-            {{- if .Values.tlsSecretName }}
-            - --tls-cert=/tls/tls.crt
-            - --tls-key=/tls/tls.key
-            {{- end }}
-            {{- range .Values.extraArgs }}
-            - {{ toJson . }}
-            {{- end }}
-          env:
-            - {name: RAY_AUTH_TOKEN_PATH, value: /secrets/auth_token}
-            {{- include "streamfuse.env" . | nindent 12 }}
-          ports:
-            - {name: http, containerPort: 8000}
-            - {name: flight, containerPort: 8815}
-          # The first start waits for the Ray cluster's pods.
-          startupProbe:
-            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
-            periodSeconds: 5
-            failureThreshold: 120
-          livenessProbe:
-            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
-            timeoutSeconds: 5
-          resources: {{ toJson .Values.driver.resources }}
-          volumeMounts:
-            - {name: data, mountPath: /data}
-            - {name: plugins, mountPath: /plugins}
-            - {name: shared-memory, mountPath: /dev/shm}
-            - {name: settings, mountPath: /settings, readOnly: true}
-            - {name: secrets, mountPath: /secrets, readOnly: true}
-            {{- if .Values.tlsSecretName }}
-            - {name: tls, mountPath: /tls, readOnly: true}
-            {{- end }}
-      {{- include "streamfuse.pod" . | nindent 6 }}
-        - {name: shared-memory, emptyDir: {medium: Memory}}
-        - {name: settings, configMap: {name: {{ $name }}-settings}}
-        - {name: secrets, secret: {secretName: {{ quote .Values.secretName }}}}
-        {{- with .Values.tlsSecretName }}
-        - {name: tls, secret: {secretName: {{ quote . }}}}
-        {{- end }}
+    {{- include "streamfuse.server" . | nindent 4 }}
+{{- end }}

@@ -6,10 +6,10 @@ metadata:
     {{- include "streamfuse.labels" . | nindent 4 }}
 spec:
   type: {{ .Values.service.type }}
-  # There is no other driver to turn to, and one with a full disk still has metrics and stored answers.
-  publishNotReadyAddresses: true
+  # A driver has no other to turn to, and one with a full disk still has metrics and stored answers.
+  publishNotReadyAddresses: {{ include "streamfuse.clustered" . | empty }}
   selector:
-    {{- include "streamfuse.driverLabels" . | nindent 4 }}
+    {{- include "streamfuse.serverLabels" . | nindent 4 }}
   ports:
     - {name: http, port: 8000, targetPort: http}
     - {name: flight, port: 8815, targetPort: flight}
