@@ -29,6 +29,7 @@ function patch(old, fresh) {
     if (present.nodeName !== node.nodeName || !node.attributes) return present.replaceWith(node);
     for (const name of present.getAttributeNames()) if (!node.hasAttribute(name)) present.removeAttribute(name);
     for (const { name, value } of node.attributes) present.setAttribute(name, value);
+    if (present.type === "search" && present !== document.activeElement) present.value = node.value;
     patch(present, node);
   });
 }

@@ -28,6 +28,7 @@ const TABS = [...VIEWS.keys()].filter((view) => VIEWS.get(view).tab);
 const POLL_MS = 2000;
 // A view that is costly to make is asked for less often, to leave the service its time.
 const IDLE_PER_BUSY = 5;
+const SLOWEST_POLL_MS = 10000;
 
 let lastHeard = null;
 let drawn = null;
@@ -86,7 +87,7 @@ async function refresh() {
   let pause = POLL_MS;
   try {
     const answer = await fetchView(view, values);
-    pause = Math.max(pause, IDLE_PER_BUSY * (performance.now() - began));
+    pause = Math.min(Math.max(pause, IDLE_PER_BUSY * (performance.now() - began)), SLOWEST_POLL_MS);
     if (mine === latest) showAnswer(view, values, answer);
   } catch (error) {
     if (mine === latest) showStale(view, error);
@@ -96,7 +97,6 @@ async function refresh() {
 
 addEventListener("hashchange", () => {
   show("done");
-  show("dialog");
   byId("dialog").close();
   refresh();
 });
@@ -105,6 +105,7 @@ document.addEventListener("visibilitychange", () => document.hidden || refresh()
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-action]");
   if (button) confirmAction({ ...button.dataset }, refresh);
+  if (target.closest(".pager a")) target.closest(".card").scrollIntoView();
 });
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input") || byId("dialog").open) return;
