@@ -35,9 +35,9 @@ FAULTS = (
     ("stuck", "iris", "airport"),
 )
 
-BATCH_PROBES = 2 * len(SITES)
-BATCH_SECONDS = 0.1
-SPELL_BATCHES = 200  # of health, and then of each fault
+BATCH_PROBES = 10 * len(SITES)
+BATCH_SECONDS = 0.5
+SPELL_BATCHES = 40  # of health, and then of each fault
 
 LIMITS = Limits(deadline=2.0, pending_probes=10_000, request_bytes=2**24)
 KEPT_SECONDS = 600
@@ -87,9 +87,9 @@ def _sites() -> list[str]:
 
 
 def _batch(start: int) -> pa.RecordBatch:
-    """Live systems have few labels: here, one for each batch, and for each site in turn."""
+    """Live systems have few labels: here, one in seven, which reaches each site in turn."""
     batch = SIMULATION.batch(start, BATCH_PROBES)
-    labelled = np.arange(BATCH_PROBES) == start // BATCH_PROBES % BATCH_PROBES
+    labelled = np.arange(start, start + BATCH_PROBES) % 7 == 0
     truth = pc.if_else(labelled, batch["truth"], None)
     batch = batch.drop_columns(["truth", "enrolled"]).append_column("truth", truth)
     return batch.append_column("site", pa.array(_sites()))

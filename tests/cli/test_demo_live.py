@@ -9,7 +9,7 @@ from tests.support.programs import eventually
 
 HURRIED = """
 from streamfuse.cli import app, demo_live
-demo_live.SPELL_BATCHES, demo_live.BATCH_SECONDS = 70, 0.001
+demo_live.BATCH_SECONDS = 0.001
 app.main()
 """
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from fastapi import HTTPException
 
 from streamfuse.analysis.explain import describe_answer, describe_matcher
+from streamfuse.runtime.erasure.erasure import ERASED
 from streamfuse.runtime.outbox.notices import severity
 from streamfuse.scoring.results import result_name
 from streamfuse.service.dashboard.situation import Situation
@@ -28,6 +29,8 @@ def explanation_view(situation: Situation, sequence: int | None, partition: int 
         return choices
     if (found := stream.look_up_at(sequence, partition)) is None:
         return {**choices, "missing": f"No answer that is kept has the sequence number {sequence:,}."}
+    if found["result"]["probe_id"] == ERASED:
+        return {**choices, "missing": f"The probe at sequence {sequence:,} has been erased."}
     row, audit = {**found["result"], "truth": found["truth"], "enrolled": found["enrolled"]}, found["audit"]
     by = audit["settings"].get("by")
     segment = None if by is None else row.get(result_name(by))

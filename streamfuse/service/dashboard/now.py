@@ -60,9 +60,10 @@ def _matcher(name: str, situation: Situation) -> Json:
 
 
 def _warm_up(drift: Json | None, matcher: str) -> str:
-    if not drift or drift["matchers"][matcher]["state"] != "warming up":
+    own = drift["matchers"].get(matcher) if drift else None  # a partition may have yet to hear of it
+    if not (drift and own) or own["state"] != "warming up":
         return ""
-    return f"drift warm-up: {drift['matchers'][matcher]['gathered']} of {drift['warm_up']}"
+    return f"drift warm-up: {own['gathered']} of {drift['warm_up']}"
 
 
 def _trends(matcher: str, spans: Sequence[Span], latest: Span) -> Json:

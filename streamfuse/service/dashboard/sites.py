@@ -20,7 +20,12 @@ def sites_view(summary: Json, by: str | None, search: str, page: int) -> Json:
     usual = _usual(summary)
     rows = [_row(name, site, site["open_alerts"], usual) for name, site in summary["segments"].items()]
     rows.sort(
-        key=lambda row: (row["level"] != "critical", row["level"] != "warning", -row["gap"], row["name"])
+        key=lambda row: (
+            row["level"] != "critical",
+            row["level"] != "warning",
+            -row["shortfall"],
+            row["name"],
+        )
     )
     matching = [row for row in rows if search.casefold() in row["name"].casefold()]
     return {
@@ -71,19 +76,19 @@ def _usual(summary: Json) -> dict[str, float | None]:
 
 
 def _row(name: str, site: Json, alerts: Sequence[Json], usual: Mapping[str, float | None]) -> Json:
-    probes, cells = site["recent"]["probes"], []
+    probes, cells, shortfalls = site["recent"]["probes"], [], []
     for matcher, typical in usual.items():
         own = site["matchers"][matcher]
-        share, gap = _backing(own), -1.0
+        share, gap, error = _backing(own), 0.0, 1.0
         if share is not None and typical is not None:
             # The variance's floor is for a usual share of nearly 100%, where one miss is no evidence.
-            gap = typical - share - ERRORS * sqrt(max(typical * (1 - typical), NOTABLE) / max(probes, 1))
+            gap, error = typical - share, sqrt(max(typical * (1 - typical), NOTABLE) / max(probes, 1))
+        shortfalls.append(gap / error)
         cells.append(
             {
                 "matcher": matcher,
                 "share": share,
-                "gap": gap,
-                "low": gap > NOTABLE,
+                "low": gap - ERRORS * error > NOTABLE,
                 **_alerted(alerts, matcher),
                 "quarantined": own["quarantined"],
             }
@@ -93,7 +98,7 @@ def _row(name: str, site: Json, alerts: Sequence[Json], usual: Mapping[str, floa
         "name": name,
         "level": min(levels, default="healthy"),  # "critical" sorts before "warning"
         "notes": [title(alert, [None]) for alert in alerts if alert["matcher"] is None],
-        "gap": max((cell["gap"] for cell in cells), default=0),
+        "shortfall": max(shortfalls),  # in standard errors, or the smallest sites would lead
         "probes": site["probes"],
         "cells": cells,
     }

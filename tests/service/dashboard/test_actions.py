@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from streamfuse.analysis.faults import Fault
 from tests.service.dashboard.traffic import raised
 from tests.support.browser import opened
 from tests.support.feed import MARKUP, NAMES, Feed
@@ -78,9 +79,23 @@ def test_a_matcher_is_taken_out_and_put_back_by_keyboard(admin, server):
     assert MARKUP in counted(server)
 
 
+def test_an_alert_is_overruled_until_the_matcher_is_left_to_it_again(admin, server):
+    server.feed.send(server, 100, lambda batch: Fault("shuffled", "finger")(raised(batch)))
+    assert "finger" not in counted(server)
+    act(admin, "Put back: finger", "Put back")
+    expect(admin.locator("#controls")).to_contain_text("Kept in by hand")
+    assert "finger" in counted(server)
+    act(admin, "Leave to the alerts: finger", "Leave to the alerts")
+    expect(admin.locator("#changes li").first).to_contain_text("Left finger to the alerts")
+    assert "finger" not in counted(server)
+    server.feed.send(server, 400, raised)
+
+
 def test_a_shadow_is_promoted_beside_its_comparison_with_a_new_threshold(admin, server):
     admin.reload()
-    words = "changed {changed} of {probes} answers. On {labelled} labelled probes, {better} would be better"
+    words = (
+        "changed {changed} of {probes:,} answers. On {labelled:,} labelled probes, {better} would be better"
+    )
     comparison = words.format(**server.service.summary()["matchers"]["voice"]["comparison"])
     expect(admin.locator("#controls tr", has_text="Promote")).to_contain_text(comparison)
     act(admin, "Promote: voice", "Promote", threshold="6.5")

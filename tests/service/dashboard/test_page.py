@@ -10,11 +10,13 @@ from playwright.sync_api import expect
 
 from streamfuse.analysis.faults import Fault, shift_labels
 from tests.service.dashboard.traffic import from_sites
+from tests.support.alerting import receiver
 from tests.support.brokers import Memory
 from tests.support.browser import opened
 from tests.support.feed import MARKUP, NAMES, Feed
 from tests.support.partitions import ThreadHost, front_door
 from tests.support.probes import MATCHERS, post, row
+from tests.support.programs import eventually
 from tests.support.serving import serving, serving_here
 
 TOKEN = "open-sesame"
@@ -35,11 +37,15 @@ def tab(page, name):
 def test_a_fault_is_followed_and_is_all_there_after_a_restart(page, tmp_path, partitions):
     feed, headline = Feed(labelled=False, unenrolled=0.5), page.locator("h1")
     options = "--by", "site", *partitions
-    with serving(tmp_path, NAMES, *options, token=TOKEN) as server:
+    with (
+        receiver() as hook,
+        serving(tmp_path, NAMES, *options, "--notify", f"webhook:url={hook.url}", token=TOKEN) as server,
+    ):
         page.goto(server.http_url)
         expect(headline).to_have_text("Waiting for the first probe")
         feed.send(server, 1200, from_sites(SITES))
         expect(headline).to_have_text("Healthy: no open alerts")
+        expect(page.locator("#matchers")).to_contain_text(re.compile(r"≈ \d\d\.\d%estimated, \d+\W\d+%"))
 
         feed.send(server, 400, from_sites(SITES, shuffled=("finger", *SITES)))
         expect(headline).to_contain_text("Failing: finger is misaligned")
@@ -57,6 +63,8 @@ def test_a_fault_is_followed_and_is_all_there_after_a_restart(page, tmp_path, pa
         expect(page.locator("#controls")).to_contain_text("Taken out")
         tab(page, "System")
         expect(page.locator("#partitions")).to_contain_text("2 of 2 ready" if partitions else "None")
+        expect(page.locator("#deliveries td")).to_contain_text(["Delivering", "0", "0"])
+        eventually(lambda: {body["state"] for body in hook.bodies} == {"firing", "resolved"})
         assert (page.complaints, page.hosts) == ([], {"127.0.0.1"})
 
     expect(headline).to_have_text("No contact: this page is stale")

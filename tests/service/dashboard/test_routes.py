@@ -1,6 +1,8 @@
 import pytest
 
 from streamfuse import make_batch
+from streamfuse.analysis.faults import Fault
+from tests.service.dashboard.traffic import from_sites
 from tests.support.feed import MARKUP, NAMES, Feed
 from tests.support.programs import eventually
 from tests.support.serving import serving_here
@@ -115,3 +117,40 @@ def test_the_gaussian_models_eer_stays_in_the_summary_and_off_the_page(server):
     Feed().send(server, 100)
     assert 0 < server.http.get("/v1/summary").json()["predicted_eer"]["matchers"]["face"]["eer"] < 0.2
     assert not any("eer" in key for key in view(server)["matchers"][0])
+
+
+def test_every_view_outlasts_a_matcher_that_is_retired_and_one_that_is_new(server):
+    server.http.patch("/v1/settings", json={"by": "site"}).raise_for_status()
+    Feed().send(server, 50, from_sites(["a", "b"]))
+    server.http.patch(
+        "/v1/settings", json={"matchers": {"face": {"mode": "off"}, "new": {}}}
+    ).raise_for_status()
+    for route in (
+        "data",
+        "incidents",
+        "sites",
+        "history",
+        "history?site=a",
+        "matchers",
+        "system",
+        "explain?sequence=1",
+    ):
+        assert "error" not in server.http.get(f"/dashboard/{route}").raise_for_status().json()
+
+
+def test_what_is_erased_leaves_every_view_and_the_download(server):
+    feed = Feed(unenrolled=0.5)
+    feed.send(server, 400)
+    feed.send(server, 100, Fault("shuffled", "finger"))
+    first, second, *_ = server.service.corrections()
+    ids = first["probe_id"], second["now"]
+    routes = [f"/dashboard/explain?sequence={own['sequence']}" for own in (first, second)]
+    routes += ["/dashboard/incident?id=1", "/v1/incidents/1/corrections.csv"]
+
+    def shown():
+        return [any(own in server.http.get(route).raise_for_status().text for own in ids) for route in routes]
+
+    assert shown() == [True] * 4
+    server.http.post("/v1/erase", json={"ids": ids}).raise_for_status()
+    assert shown() == [False] * 4
+    assert "has been erased" in server.http.get(routes[0]).json()["missing"]

@@ -94,6 +94,16 @@ def test_the_banner_leads_to_the_incident_its_answers_and_their_explanations(pag
     expect(page.locator("#explanation tbody tr").nth(2).locator("td").last).to_have_text(first["now"])
 
 
+def test_corrected_answers_come_in_pages(page, server, monkeypatch):
+    ids = [own["probe_id"] for own in server.service.corrections() if own["alert"]["matcher"] == MARKUP]
+    monkeypatch.setattr("streamfuse.service.dashboard.incidents.CORRECTIONS_SHOWN", len(ids) - 1)
+    page.visit("incident?id=3")
+    expect(page.locator("#corrections th a")).to_have_text(ids[:-1])
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator("#corrections th a")).to_have_text(ids[-1:])
+    expect(page.locator(".pager a")).to_have_text(["First"])
+
+
 def test_an_ended_incident_is_listed_after_the_open_one(page):
     page.visit("incidents")
     rows = page.locator("#incidents tbody tr")

@@ -17,7 +17,7 @@ function partitionTable(partitions) {
   const weights = (own) => Object.entries(own.fusion?.weights ?? {}).map(([matcher, share]) => [name(matcher), `\u00a0${wholePercent(share)}`]);
   return table(
     "stacks",
-    ["Partition", "State", "Node", "Probes", "Pending", "Restarts", "Open alerts", "In quarantine", ...(learns ? ["Learned weights"] : [])],
+    ["Partition", "State", "Node", "Probes", "Pending", "Restarts", "Open alerts", "Out at every site", ...(learns ? ["Learned weights"] : [])],
     partitions.map((own) =>
       row(
         `Partition ${own.partition}`,
