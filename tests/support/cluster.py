@@ -26,7 +26,7 @@ from tests.support.nodes import three_nodes
 from tests.support.serving import serving
 from tests.support.stores import Files, postgres, s3
 
-PARTITIONS, SIZE, PAUSE, DEADLINE = 4, 20, 0.25, 1.0
+PARTITIONS, SIZE, PAUSE, DEADLINE = 4, 40, 0.5, 1.0
 FAULTS = (
     *(f"{blow} {victim}" for victim in ("actor", "node", "door") for blow in ("kill", "freeze")),
     "restart broker",
@@ -43,7 +43,7 @@ class Round(NamedTuple):
 def messages(number):
     """Each batch comes in two parts. Some second parts are lost, and now and then a matcher breaks."""
     probes, found = SIMULATION.batch(number * SIZE, SIZE), []
-    if number % 100 >= 70 or 10 <= number < 25:
+    if number % 100 >= 70 or 8 <= number < 16:
         probes = Fault("shuffled", MATCHERS[number // 100 % 4])(probes)
     for home, rows in rows_by_partition(probes, None, PARTITIONS).items():
         for matchers in (MATCHERS[:2], MATCHERS[2:])[: 1 if number % 17 == 5 else 2]:
@@ -129,12 +129,12 @@ class Cluster:
     def _produce(self):
         for number in count():
             sent, sizes = messages(number)
+            for home, size in sizes.items():
+                self._published[home] += size
             while sent:  # it may publish some twice, as producers do
                 with suppress(OSError, TimeoutError, nats.errors.Error):
                     self.broker.publish_all(sent)
                     sent = None
-            for home, size in sizes.items():
-                self._published[home] += size
             if self._stop.wait(PAUSE):
                 return
 
@@ -143,8 +143,7 @@ class Cluster:
             return self._doors[door][0].http.get("/v1/summary").json()["partitions"]
 
     def _await_progress(self, door):
-        # One more batch than is counted may be with the broker already.
-        marks = [own + SIZE // 2 for own in self._published]
+        marks = list(self._published)
 
         def moved():
             time.sleep(0.2)

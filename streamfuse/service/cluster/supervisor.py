@@ -21,7 +21,7 @@ from streamfuse.service.refusals import log, log_failure
 
 BEAT_SECONDS = 0.5
 # Silence is counted in beats and not by the clock, or a door that was itself frozen would find all lost.
-SILENT_BEATS, STARTING_BEATS = 8, 60
+SILENT_BEATS, STARTING_BEATS = 6, 60
 # How long a start waits for a store that cannot be opened. A former owner may be on its way out.
 STORAGE_SECONDS = 5.0
 ASKING_SECONDS, CLOSING_SECONDS = 4.0, 15.0
