@@ -27,7 +27,7 @@ x-door: &door
     - --name=${STREAM:?Set STREAM to the stream's name in alerts, such as gate}
     - --matchers=${MATCHERS:?Set MATCHERS to the matchers' names, such as face,finger}
     - --partitions=${PARTITIONS:-4}
-    - --out=s3://streamfuse/stream
+    - --out=s3://streamfuse/stream?allow_bucket_creation=true
     - --http=0.0.0.0:8000
     - --flight=0.0.0.0:8815
     - --token-file=/run/secrets/streamfuse_token
@@ -97,7 +97,7 @@ services:
       interval: 5s
       start_period: 60s
 
-  # SeaweedFS. Only its S3 port asks for a login, so the rest stays on loopback. The first write makes the bucket.
+  # SeaweedFS. Only its S3 port asks for a login, so the rest stays on loopback.
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
