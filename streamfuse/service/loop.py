@@ -70,7 +70,7 @@ class Loop:
         self._partition.digests = self._requests.digests
         self._storage_error: StorageError | None = None
         try:
-            self._write_trial()
+            self._write_trial(1)
         except StorageError as error:
             self._cannot_store(error)
         self._arrival = threading.Condition()
@@ -250,15 +250,15 @@ class Loop:
         if first_failure:
             return
         try:
-            self._write_trial()
+            self._write_trial(TRIAL_BYTES)
         except StorageError:
             return
         self._storage_error, self._next_trial = None, 0.0
         log.warning("There is room to store answers again.")
 
-    def _write_trial(self) -> None:
+    def _write_trial(self, size: int) -> None:
         if self._prepare:
             self._prepare()
             self._prepare = None
-        self._store.set_note("trial", " " * TRIAL_BYTES)
+        self._store.set_note("trial", " " * size)
         self._store.set_note("trial", None)

@@ -156,7 +156,7 @@ def main(rounds=5, batches=100):
         table(HEADINGS, rows)
 
 
-def targets(rounds=5, batches=60):
+def targets(rounds=3, batches=50):
     names = [matcher.name for matcher in Simulation().matchers]
     with (
         tempfile.TemporaryDirectory() as folder,
