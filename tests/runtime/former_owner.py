@@ -11,7 +11,7 @@ from streamfuse.runtime.store import Location
 from streamfuse.runtime.store.connection import Connection
 from streamfuse.runtime.store.folder import Folder
 from streamfuse.runtime.store.postgres import Postgres
-from tests.runtime.test_store import feed, open_store, probes
+from tests.support.stored import feed, open_store, probes
 
 send, confirm, replacing = Connection.send, Postgres.confirm, Folder.replacing
 

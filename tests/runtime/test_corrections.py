@@ -7,37 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streamfuse import Alert, Scorer, make_batch
-from streamfuse.plugin import AlertRule, hookimpl
+from streamfuse import Scorer, make_batch
 from streamfuse.runtime.engine import LocalEngine
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Store
 from tests.support.engines import configured, cut
+from tests.support.scripted import NAMES, SETTINGS, Plugin
 from tests.support.streams import read_output
-
-NAMES = ("a", "b", "c")
-SETTINGS = {"normalizer": "zscore", "threshold": 4.0, "by": "site"}
-
-
-class Scripted(AlertRule):
-    """Names b in the north at probe 59, and everywhere at 79."""
-
-    name = "scripted"
-    quarantines = True
-
-    def observe(self, evidence, state):
-        for sequence, segment, onset in [(59, "north", 20), (79, None, 40)]:
-            if sequence in evidence.sequence:
-                about = {"rule": self.name, "matcher": "b", "segment": segment, "sequence": sequence}
-                yield Alert(**about, state="firing", message="broken", figures={"onset": onset})
-
-
-class Plugin:
-    STREAMFUSE_API = 2
-
-    @hookimpl
-    def streamfuse_rules(self):
-        return [Scripted]
 
 
 @pytest.fixture(scope="module")

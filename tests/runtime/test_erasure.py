@@ -1,4 +1,5 @@
 import base64
+import gzip
 import json
 import shutil
 import zipfile
@@ -14,21 +15,24 @@ from streamfuse import InputError, Scorer, make_batch
 from streamfuse.errors import StorageError
 from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.runtime.configuration import Configuration
+from streamfuse.runtime.erasure import Erasure
+from streamfuse.runtime.erasure.messages import Messages
 from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.sources.progress import DeadLetter, Held, Ledger, Progress, Received
 from streamfuse.runtime.store import Location, Store, StoreReader, erasing, parts
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.scoring.kernels.ids import id_keys
+from streamfuse.service.cluster.alerts import in_partition
 from streamfuse.service.codecs.arrow import write_stream
-from tests.runtime.test_corrections import NAMES, SETTINGS, Plugin
-from tests.runtime.test_store import crash, feed, stored
 from tests.support.brokers import Memory
 from tests.support.cli import cli
 from tests.support.engines import configured
-from tests.support.programs import eventually
+from tests.support.scripted import NAMES, SETTINGS, Plugin
 from tests.support.serving import serving_here
+from tests.support.stored import crash, feed, query, stored
 from tests.support.stores import Files, holders
+from tests.support.waiting import eventually
 
 PERSON, PROBE, GONE = "mallory", "visit-of-trudy", "[erased]"
 GALLERY = [PERSON, *(f"person-{number}" for number in range(1, 30))]
@@ -101,8 +105,8 @@ def test_erased_ids_are_in_no_file_of_a_running_stream_and_the_rest_is_intact(ou
         assert [[own["probe_id"], own["was"], own["now"]] for own in lines] == kept
         changed = sum(expected(row) != row for row in given)
         assert (counts["probes"], counts["answers"], counts["labels"]) == (1, changed - 1, 2)
-        (record,) = store.erasures()
-        assert record == {"time": record["time"], "ids": 2, **counts}
+        ((record,),) = query(store, "SELECT counts FROM erasures")
+        assert json.loads(record) == {"ids": 2, **counts}
         assert feed(store, probes(100, 1))[0]["sequence"] == 100
 
 
@@ -205,19 +209,23 @@ def test_the_command_erases_a_stopped_partitioned_stream_and_refuses_a_running_o
 def corrections():
     scorer = Scorer(**SETTINGS, plugins=[Plugin()])
     scorer.score(probes(0, 100))
-    plain = replace(scorer.corrections[0], probe_id="p1", was="ann", now="bo")
+    first = scorer.corrections[0]
+    plain = replace(first, probe_id="p1", was="ann", now="bo", alert=in_partition(first.alert, 0))
     return [replace(plain, probe_id=PROBE), replace(plain, was=PERSON), plain]
 
 
-def test_corrections_of_a_partitioned_stream_expire_by_their_time_once_delivered(out, postgres):
-    with closing(Store(out, configured(NAMES), NAMES, partitions=2, retention_seconds=0)) as own:
-        own.set_note("sink", {"done": 2})
+def test_corrections_of_a_partitioned_stream_expire_with_their_probes_once_delivered(out, postgres):
+    with closing(Store(out, configured(NAMES), NAMES, partitions=2, retention_seconds=10**6)) as own:
+        *named, plain = corrections()
+        later = replace(plain, sequence=plain.sequence + 1)
+        elsewhere = replace(plain, alert=in_partition(plain.alert, 1))
+        own.commit(Checkpoint(own.snapshot, corrections=[*named, later, elsewhere, plain]))
+        own.set_note("sink", {"done": 4})
         own.set_note("outbox", {"sink": "corrections"})
-        own.commit(Checkpoint(own.snapshot, corrections=corrections()))
+        own.set_note("kept", [later.sequence, 0])
         own.flush()
 
-        assert [each.id for each in own.corrections()] == [3]
-        assert nowhere(out, postgres)
+        assert [each.id for each in own.corrections()] == [3, 4, 5]
 
 
 def test_a_directory_of_format_1_is_erased(tmp_path):
@@ -277,6 +285,33 @@ def test_dead_letters_that_may_hold_an_id_are_emptied(out, postgres):
         assert Partition(store).erase([PERSON, PROBE])["dead_letters"] == 4
         assert [store.inbox.dead_letter_body(number) for number in range(1, 6)] == [b""] * 4 + [b"{"]
         assert nowhere(out, postgres)
+
+
+@pytest.mark.parametrize(
+    ("person", "body"),
+    [
+        ("José", json.dumps({"face": {"José": 1}}).encode()[:-1]),
+        ("8841", b'{"probe_id": 8841, "face": {'),
+        ("8841", b'{"probe_id": "p", "face": [[8841, 0.9]]}'),
+        ("mallory", gzip.compress(b"mallory " * 9)),
+        ("mallory", "mallory".encode("utf-16-le")),
+    ],
+)
+def test_an_id_is_found_in_a_dead_letter_however_it_is_written(person, body):
+    assert Messages(Erasure([person])).may_hold(body)
+
+
+@pytest.mark.parametrize("form", ["json", "arrow"])
+def test_a_small_number_leaves_only_the_waiting_rows_that_name_the_person(form):
+    lists, messages = [{"8841": 0.9}, {"ann": 123456}], Messages(Erasure([8841, 123456]))
+    if form == "json":
+        body = json.dumps([{"probe_id": "p", "face": own, "subject": 8841} for own in lists]).encode()
+        rows = json.loads(messages.erased(body))
+    else:
+        batch = make_batch(["p", "q"], {"face": lists}, context={"subject": [8841, 8841]})
+        rows = pa.ipc.open_stream(messages.erased(write_stream(batch))).read_all().to_pylist()
+    assert [row["subject"] for row in rows] == [None, 8841]
+    assert ("8841" in str(rows[0]), "123456" in str(rows[1])) == (False, True)
 
 
 def test_a_scorer_erases_what_it_keeps_and_saves(tmp_path):

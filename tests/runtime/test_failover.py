@@ -17,10 +17,11 @@ from streamfuse.errors import FencedError, SettingsError, StorageError
 from streamfuse.runtime.store import Location, StoreReader
 from streamfuse.runtime.store.connection import Connection
 from streamfuse.runtime.store.filesystems import open_filesystem
-from tests.runtime.test_store import crash, feed, open_store, probes, stored
 from tests.support.cli import cli
-from tests.support.programs import eventually, free_address
+from tests.support.programs import free_address
+from tests.support.stored import crash, feed, open_store, probes, stored
 from tests.support.stores import PASSWORD, Files, holders
+from tests.support.waiting import eventually
 
 SWITCH = "AWS_EC2_METADATA_DISABLED"
 

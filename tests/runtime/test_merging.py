@@ -7,7 +7,7 @@ from streamfuse.errors import StorageError
 from streamfuse.runtime.outbox.results import read_page
 from streamfuse.runtime.store import StoreReader, parts
 from streamfuse.runtime.store.folder import Folder
-from tests.runtime.test_store import crash, feed, open_store, probes, stored
+from tests.support.stored import crash, feed, open_store, probes, stored
 from tests.support.stores import Files
 
 HOUR, DAY = 3600, 86_400

@@ -8,8 +8,8 @@ import pytest
 from streamfuse import SettingsError
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.store import Location, StoreReader
-from tests.runtime.test_store import feed, open_store, probes
 from tests.support.cli import cli
+from tests.support.stored import feed, open_store, probes
 from tests.support.stores import Files
 
 

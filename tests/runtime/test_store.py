@@ -9,40 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamfuse import InputError, SettingsError, make_batch
+from streamfuse import InputError, SettingsError
 from streamfuse.errors import StorageError
 from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.checkpoint import Checkpoint
-from streamfuse.runtime.configuration import Configuration
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.sources.progress import DeadLetter, Held, Ledger, Progress, Received
-from streamfuse.runtime.store import Location, Store, StoreReader, exports, parts
+from streamfuse.runtime.store import Store, StoreReader, exports, parts
+from tests.support.stored import crash, feed, open_store, probes, stored
 from tests.support.stores import Files, holders
-
-
-def open_store(directory, names=("face",), settings=None, **options):
-    configuration = Configuration.of({"rules": {"system_error": {"window": 10}}}, settings or {})
-    return Store(directory, configuration, names, **options)
-
-
-def probes(first, size, mislabelled=False):
-    scores = np.random.default_rng(first).normal(size=(size, 40))
-    scores[:, 7] = 50
-    ids = [f"p{number}" for number in range(first, first + size)]
-    return make_batch(ids, {"face": scores}, truth=["8" if mislabelled else "7"] * size)
-
-
-def feed(store, *batches):
-    return [row for results in Partition(store).process(batches) for row in results.to_pylist()]
-
-
-def crash(store):
-    store._database.close()
-
-
-def stored(location):
-    return Files(Location.of(location)).table().to_pylist()
-
 
 FIRST_PART = f"results/{parts.part_name(0)}"
 

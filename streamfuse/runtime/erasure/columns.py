@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfuse.arrays import Bools
+from streamfuse.runtime.erasure.erasure import Erasure
 
 _NO_LETTER = r"[^\pL\pN]"
 
@@ -32,7 +33,7 @@ def rows_where(array: pa.Array, test: Callable[[pa.Array], pa.Array | None]) -> 
 def equal_to(array: pa.Array, ids: Collection[str]) -> Bools:
     def test(values: pa.Array) -> pa.Array | None:
         if pa.types.is_string(values.type) or pa.types.is_integer(values.type):
-            return pc.is_in(values.cast(pa.string()), pa.array(ids, pa.string()))
+            return pc.is_in(values.cast(pa.string()), pa.array(list(ids), pa.string()))
         return None
 
     return rows_where(array, test)
@@ -50,6 +51,11 @@ def mentioning(array: pa.Array, ids: Collection[str]) -> Bools:
         return None
 
     return equal_to(array, ids) | rows_where(array, test)
+
+
+def to_empty(passed: pa.Array, erasure: Erasure, named: Bools) -> Bools:
+    """The cells of a passed-through column. A small number counts only in rows that have `named` a person."""
+    return mentioning(passed, erasure.distinctive) | (named & equal_to(passed, erasure.people))
 
 
 def emptied(array: pa.Array, rows: Bools) -> pa.Array:

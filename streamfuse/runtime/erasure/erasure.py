@@ -54,15 +54,18 @@ class Erasure:
 
     @cached_property
     def _in_text(self) -> re.Pattern[str]:
-        words = "|".join(map(re.escape, self.distinctive)) or "(?!)"
         quoted = "|".join(re.escape(form(own)[1:-1]) for own in self.people for form in (repr, ascii))
-        return re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])|(?<=['\"])(?:{quoted})(?=['\"])")
+        return re.compile(rf"{_as_words(self.distinctive)}|(?<=['\"])(?:{quoted})(?=['\"])")
 
     def person(self, given: str | None) -> str | None:
         return ERASED if given in self.people else given
 
     def is_in(self, text: str) -> bool:
         return self._in_text.search(text) is not None
+
+    def may_be_in(self, text: str) -> bool:
+        """Small numbers too, for text whose structure is not known."""
+        return re.search(_as_words(self.people), text) is not None
 
     def text(self, text: str) -> str:
         return self._in_text.sub(ERASED, text)
@@ -72,6 +75,11 @@ class Erasure:
         new = replace(old, was=self.person(old.was), now=self.person(old.now))
         self.counts["corrections"] += old.probe_id in self.probes or new != old
         return None if old.probe_id in self.probes else new
+
+
+def _as_words(ids: Iterable[str]) -> str:
+    either = "|".join(map(re.escape, ids)) or "(?!)"
+    return rf"(?<![^\W_])(?:{either})(?![^\W_])"
 
 
 def _checked(ids: Iterable[Any]) -> frozenset[str]:

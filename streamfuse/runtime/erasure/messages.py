@@ -1,12 +1,14 @@
 """Erases ids from the bodies of messages, which are JSON or Arrow."""
 
 import json
+import re
 import secrets
-from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from streamfuse.arrays import Bools
 from streamfuse.batch.plain import plain_batch
 from streamfuse.batch.schema import GALLERY_KEY, POSITIONS_KEY, is_dense, is_shortlist
 from streamfuse.runtime.erasure import columns
@@ -14,7 +16,8 @@ from streamfuse.runtime.erasure.erasure import Erasure
 
 ARROW_START = b"\xff\xff\xff\xff"
 PACKED = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")  # how frames of LZ4 and Zstandard begin
-ID_KEYS = ("probe_id", "truth", "id", "gallery")
+ID_KEYS = ("probe_id", "truth")
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 class Messages:
@@ -35,36 +38,52 @@ class Messages:
         return body if (new := self._json(old)) == old else json.dumps(new).encode()
 
     def may_hold(self, body: bytes) -> bool:
-        """For any bytes. Those that are packed may be too large to unpack, so they are taken to."""
+        """For any bytes. Those that are packed, or are not UTF-8, cannot be searched and are taken to."""
         ids = self._erasure.people
         if not body.startswith((ARROW_START, b"ARROW1")):
-            with suppress(ValueError, RecursionError):
-                if self._json(old := json.loads(body)) != old:
-                    return True
-            with suppress(UnicodeError):
-                return self._erasure.is_in(body.decode())
+            text = body.decode(errors="replace")
+            spellings = text, _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+            return "\0" in text or "\ufffd" in text or any(map(self._erasure.may_be_in, spellings))
         numbers = [int(own) for own in ids if own.isdecimal() and len(own) < 20]
-        spellings = [
+        encoded = [
             *(own.encode() for own in ids),
             *(json.dumps(own)[1:-1].encode() for own in ids),
             *(number.to_bytes(8 if number >> 32 else 4, "little") for number in numbers),
         ]
-        return any(own in body for own in (*spellings, *PACKED))
+        return any(own in body for own in (*encoded, *PACKED))
 
-    def _json(self, value: Any, is_id: bool = False) -> Any:
-        if isinstance(value, dict):
-            return {
-                self._names.get(key, key): self._json(item, is_id or key in ID_KEYS)
-                for key, item in value.items()
-            }
-        if isinstance(value, list):
-            return [
-                item if type(item) in (int, float) and not is_id else self._json(item, is_id)
-                for item in value
-            ]
-        if is_id:
-            return self._names.get(str(value), value) if type(value) in (str, int) else value
-        return None if type(value) in (str, int) and self._erasure.is_in(str(value)) else value
+    def _json(self, body: Any, named: bool = False) -> Any:
+        """Rows, bare or beside a gallery. A gallery that has `named` a person does so for every row."""
+        if isinstance(body, list):
+            return [self._row(row, named) for row in body]
+        if "probe_id" in body:
+            return self._row(body, named)
+        named = (gallery := self._ids(body.get("gallery"))) != body.get("gallery")
+        return {key: gallery if key == "gallery" else self._json(own, named) for key, own in body.items()}
+
+    def _row(self, row: dict[str, Any], named: bool) -> dict[str, Any]:
+        """Passed-through values, which are never lists or objects, are treated as in results."""
+        ours = {key: self._scores(own) for key, own in row.items() if isinstance(own, list | dict)}
+        ours |= {key: self._ids(row[key]) for key in ID_KEYS if key in row}
+        named |= any(own != row[key] for key, own in ours.items())
+
+        def passed(value: Any) -> Any:
+            text = str(value) if type(value) in (str, int) else ""
+            return None if self._erasure.is_in(text) or (named and text in self._names) else value
+
+        return {key: ours[key] if key in ours else passed(own) for key, own in row.items()}
+
+    def _scores(self, scores: dict[str, Any] | list[Any]) -> Any:
+        if isinstance(scores, dict):
+            return {self._ids(key): score for key, score in scores.items()}
+        return [{**own, "id": self._ids(own["id"])} if isinstance(own, dict) else own for own in scores]
+
+    def _ids(self, ids: Any) -> Any:
+        if isinstance(ids, dict):
+            return {matcher: self._ids(own) for matcher, own in ids.items()}
+        if isinstance(ids, list):
+            return list(map(self._ids, ids))
+        return None if ids is None else self._names.get(str(ids), ids)
 
     def _arrow(self, body: bytes) -> bytes:
         if not self.may_hold(body):
@@ -78,7 +97,12 @@ class Messages:
         return bytes(sink.getvalue())
 
     def _batch(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        arrays = [self._column(field, batch[field.name]) for field in batch.schema]
+        metadata = batch.schema.metadata, *(field.metadata for field in batch.schema)
+        named = np.full(len(batch), any(self._metadata(own) is not own for own in metadata))
+        for field in batch.schema:
+            if field.name in ID_KEYS or is_shortlist(field.type):
+                named |= columns.equal_to(batch[field.name], self._names)
+        arrays = [self._column(field, batch[field.name], named) for field in batch.schema]
         fields = [
             pa.field(field.name, array.type, metadata=self._metadata(field.metadata))
             for field, array in zip(batch.schema, arrays, strict=True)
@@ -87,16 +111,20 @@ class Messages:
             arrays, schema=pa.schema(fields, self._metadata(batch.schema.metadata))
         )
 
-    def _column(self, field: pa.Field, column: pa.Array) -> pa.Array:
+    def _column(self, field: pa.Field, column: pa.Array, named: Bools) -> pa.Array:
         def ids(name: str, values: pa.Array) -> pa.Array:
-            return columns.replaced(values.cast(pa.string()), self._names) if name in ID_KEYS else values
+            return (
+                columns.replaced(values.cast(pa.string()), self._names)
+                if name in (*ID_KEYS, "id")
+                else values
+            )
 
-        if field.name in ("probe_id", "truth"):
+        if field.name in ID_KEYS:
             return ids(field.name, column)
         if is_dense(field.type):
             return column
         if not is_shortlist(field.type):
-            return columns.emptied(column, columns.mentioning(column, self._erasure.distinctive))
+            return columns.emptied(column, columns.to_empty(column, self._erasure, named))
         if POSITIONS_KEY in (field.type.value_type.field("id").metadata or {}):
             return column
         lists = pa.concat_arrays([column.cast(pa.list_(field.type.value_type))])
@@ -106,5 +134,6 @@ class Messages:
     def _metadata(self, metadata: dict[bytes, bytes] | None) -> dict[bytes, bytes] | None:
         if not metadata or GALLERY_KEY not in metadata:
             return metadata
-        gallery = self._json(json.loads(metadata[GALLERY_KEY]), is_id=True)
+        if (gallery := self._ids(old := json.loads(metadata[GALLERY_KEY]))) == old:
+            return metadata
         return {**metadata, GALLERY_KEY: json.dumps(gallery, separators=(",", ":")).encode()}

@@ -28,8 +28,7 @@ class Mentions:
         for column in (results["candidates"], results["truth"], *leaders):
             named |= columns.equal_to(column, erasure.people)
         self._cells: dict[str, Bools] = {
-            name: columns.mentioning(results[name], erasure.distinctive)
-            | (named & columns.equal_to(results[name], erasure.people))
+            name: columns.to_empty(results[name], erasure, named)
             for name in results.schema.names[len(result_schema(())) :]
             if name not in self._kept
         }

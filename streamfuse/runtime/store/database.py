@@ -83,6 +83,13 @@ class Database(ABC):
     def change(self, statement: str, *values: Any) -> None:
         self.change_each(statement, [values])
 
+    def rows(self, table: str, page: int, key: str = "id") -> Iterator[Any]:
+        """All of a table in order, read so many at a time."""
+        last = 0
+        while rows := self.query(f"SELECT * FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT ?", last, page):
+            yield from rows
+            last = rows[-1][0]
+
     def append(self, table: str, rows: Rows) -> int:
         """Add rows under the table's next ids. Returns the last of those."""
         if not rows:

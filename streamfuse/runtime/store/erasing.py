@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
 
 import pyarrow as pa
 
@@ -59,7 +58,7 @@ def _labels(database: Database, erasure: Erasure) -> None:
 
 
 def _corrections(database: Database, erasure: Erasure) -> None:
-    for *key, text in _each(database, "corrections", 1000):
+    for *key, text in database.rows("corrections", 1000):
         if (new := erasure.correction(old := Correction.from_json(json.loads(text)))) is None:
             database.change("DELETE FROM corrections WHERE id = ?", key[0])
         elif new != old:
@@ -75,11 +74,11 @@ def _messages(database: Database, erasure: Erasure) -> None:
             erasure.counts["messages"] += 1
             for table in ("held", "held_probes"):
                 database.change(f"DELETE FROM {table} WHERE number = ?", number)
-    for *rest, body in _each(database, "held", 16, "number"):
+    for *rest, body in database.rows("held", 16, "number"):
         if (new := messages.erased(body)) != body:
             erasure.counts["messages"] += 1
             database.put("held", [(*rest, new)])
-    for *rest, reason, body in _each(database, "dead_letters", 16):
+    for *rest, reason, body in database.rows("dead_letters", 16):
         if messages.may_hold(body) or erasure.is_in(reason):
             erasure.counts["dead_letters"] += 1
             database.put("dead_letters", [(*rest, ERASED, b"")])  # a reason may quote part of an id
@@ -94,10 +93,3 @@ def _plans(database: Database, erasure: Erasure, registry: Registry) -> None:
             database.put("plans", [(*key, *map(json.dumps, new))])
     old = json.loads(database.note("flags"))
     database.set_note("flags", json.dumps(erased_settings(old, erasure, registry)))
-
-
-def _each(database: Database, table: str, page: int, key: str = "id") -> Iterator[Any]:
-    last = 0
-    while rows := database.query(f"SELECT * FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT ?", last, page):
-        yield from rows
-        last = rows[-1][0]

@@ -18,8 +18,8 @@ from streamfuse.runtime.store.folder import Folder
 from streamfuse.runtime.store.merging import Merger
 
 PART_BYTES = 32 * 2**20
-# Each log's file, its table, which is also its field of a checkpoint, and the column with its lines.
-LOGS = {files.ALERTS: ("alerts", "alert"), files.CORRECTIONS: ("corrections", "correction")}
+# Each log's file and its table, which is also its field of a checkpoint. The last column has its lines.
+LOGS = {files.ALERTS: "alerts", files.CORRECTIONS: "corrections"}
 
 
 class Stream(Protocol):
@@ -59,7 +59,7 @@ class Exports:
         self._waiting_bytes += sum(batch.get_total_buffer_size() for batch in checkpoint.results)
         if not self._stale:
             self._stale, self._stale_since = True, time.monotonic()
-        for name, (table, _) in LOGS.items():
+        for name, table in LOGS.items():
             if (entries := getattr(checkpoint, table)) and not self._appended(name, entries):
                 self._logs_behind.add(name)  # the commit stands, and the next flush rewrites the file
 
@@ -124,14 +124,12 @@ class Exports:
 
     def _write_logs(self) -> None:
         for name in sorted(self._logs_behind):
-            table, column = LOGS[name]
             # Commits wait for a local disk, as they would append to the old file. They never wait for S3.
             with self._database.lock if self._appending_in else nullcontext():
                 self._logs_behind.remove(name)
                 try:
-                    lines = self._database.query(f"SELECT {column} FROM {table} ORDER BY id")
                     with self._home.replacing(name) as file:
-                        for (line,) in lines:
+                        for *_, line in self._database.rows(LOGS[name], 5000):
                             file.write(f"{line}\n".encode())
                 except BaseException:
                     self._logs_behind.add(name)

@@ -71,7 +71,7 @@ def present(directory: Path) -> list[str]:
     return [name for name in CONTENTS if (directory / name).exists()]
 
 
-def refuse_strangers(place: str, names: Collection[str]) -> None:
+def refuse_foreign_files(place: str, names: Collection[str]) -> None:
     """For a new stream, whose folder holds these."""
     for name in CONTENTS:
         if name in names:

@@ -12,7 +12,7 @@ def begin(database: Database, home: Folder, results: Folder) -> None:
     """For a stream that the database has not met."""
     if home.read(files.MARKER) is not None:
         raise _foreign(home)
-    files.refuse_strangers(str(home), [*home.sizes(), *([files.RESULTS] if results.sizes() else [])])
+    files.refuse_foreign_files(str(home), [*home.sizes(), *([files.RESULTS] if results.sizes() else [])])
     database.set_note("marker", secrets.token_hex(16))
 
 

@@ -107,7 +107,7 @@ class StoreReader:
     @property
     def has_stream(self) -> bool:
         """Whether anything was stored beyond a start."""
-        if self.probes or (self.partitions and self.location.partition is None):
+        if self.probes or self.partitions:
             return True
         changed = len(self._database.query("SELECT 1 FROM plans LIMIT 2")) > 1
         return not self._database.note("state") and (changed or bool(self.inbox.positions()))
@@ -163,13 +163,6 @@ class StoreReader:
 
     def changes(self) -> list[dict[str, Any]]:
         return plans.changes(self._database)
-
-    def erasures(self) -> list[dict[str, Any]]:
-        """When each was, with its counts. Oldest first."""
-        rows = self._database.query("SELECT time, counts FROM erasures ORDER BY id")
-        return [
-            {"time": datetime.fromtimestamp(time, UTC).isoformat(), **json.loads(own)} for time, own in rows
-        ]
 
     def sequences(self, probe_ids: Sequence[str]) -> dict[str, int]:
         """Of those probes that are within the service's horizon."""

@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import chain
 
 from streamfuse.runtime.store import parts
 from streamfuse.runtime.store.database import Database
@@ -19,8 +20,10 @@ def expire(database: Database, before: float) -> bool:
     with database.transaction():
         sequence, correction = _first_undelivered(database)
         if database.location.partition is None and database.note("partitions"):
-            # The stream's own store: these sequences are the partitions', and it has no results.
-            old, values = "time < ? AND id < ?", [before, correction]
+            # The stream's own store has no results. Its copies of corrections follow the partitions'.
+            kept = list(enumerate(json.loads(database.note("note:kept") or "[0]")))
+            either = " OR ".join(["origin = ? AND sequence < ?"] * len(kept))
+            old, values = f"id < ? AND ({either})", [correction, *chain(*kept)]
             end = None
         else:
             ((waiting,),) = database.query("SELECT min(sequence) FROM corrections WHERE id >= ?", correction)
@@ -43,6 +46,8 @@ def expire(database: Database, before: float) -> bool:
                 database.change(f"DELETE FROM {table} WHERE {column} < ?", end or 0)
             database.change(f"DELETE FROM corrections WHERE {old}", *values)
             database.change("DELETE FROM dead_letters WHERE time < ?", before)
+            if end:
+                database.set_note("note:first_kept", json.dumps(end))
             database.set_note("unscrubbed", database.note("unscrubbed") or str(time.time()))
     return bool(corrections)
 

@@ -63,32 +63,35 @@ def add(database: Database, counts: Counts, now: float) -> None:
     database.change(f"DELETE {old}", now - MINUTES_KEPT)
 
 
-def read(
-    database: Database, waiting: Counts, segment: str, start: int, end: int, step: int
-) -> list[dict[str, Any]]:
-    """One entry for each `step` seconds that had probes. `waiting` has the counts of the journal."""
-    rows = database.query(
+def read(database: Database, segment: str, start: int, end: int, step: int) -> list[Any]:
+    return database.query(
         f"SELECT {_rounded(step)} AS period, matcher, {_SUMS} FROM rollups "
         "WHERE segment = ? AND start >= ? AND start < ? GROUP BY period, matcher",
         segment,
         start,
         end,
     )
-    rows += [
+
+
+def periods(
+    stored: list[Any], waiting: Counts, segment: str, start: int, end: int, step: int
+) -> list[dict[str, Any]]:
+    """One entry for each `step` seconds that had probes: what was `read`, and the counts of the journal."""
+    rows = stored + [
         (minute - minute % step, matcher, *figures)
         for (name, minute, matcher), figures in waiting.items()
         if name == segment and start <= minute < end
     ]
-    periods: dict[int, dict[str, Ints]] = defaultdict(dict)
+    found: dict[int, dict[str, Ints]] = defaultdict(dict)
     for period, matcher, *figures in rows:
-        periods[period][matcher] = periods[period].get(matcher, 0) + np.array(figures)
+        found[period][matcher] = found[period].get(matcher, 0) + np.array(figures)
     return [
         {
             "time": datetime.fromtimestamp(period, UTC).isoformat(),
             **_named(own.pop(ALL), "failed", "quarantined", "agreed"),
             "matchers": {name: _named(figures, "decided", "matches") for name, figures in own.items()},
         }
-        for period, own in sorted(periods.items())
+        for period, own in sorted(found.items())
     ]
 
 

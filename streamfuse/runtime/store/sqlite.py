@@ -34,7 +34,7 @@ class Sqlite(Database):
             )
         directory = location.local / location.home
         self._path = directory / files.DATABASE
-        self._cramped = False
+        self._disk_full = False
         if not self._path.is_file():
             if (directory / files.MARKER).exists():
                 raise StorageError(f"The stream in {directory} is kept in PostgreSQL. Give its --store.")
@@ -46,7 +46,7 @@ class Sqlite(Database):
             if writable:
                 opened.enter_context(files.lock_directory(directory))
                 if not self._path.is_file():
-                    files.refuse_strangers(str(directory), files.present(directory))
+                    files.refuse_foreign_files(str(directory), files.present(directory))
                 self._path.touch(0o600)  # SQLite gives its side files the same mode
             self._connect()
             self._opened = opened.pop_all()
@@ -75,7 +75,7 @@ class Sqlite(Database):
         with self._outermost(self._begun()):
             self._upgrade()
             yield
-            if self._cramped:
+            if self._disk_full:
                 raise NoRoomError(f"Cannot write to {self._path}: its disk is full.")
 
     def confirm(self) -> None:
@@ -100,10 +100,10 @@ class Sqlite(Database):
 
     @contextmanager
     def _transaction(self, checkpoint: bool) -> Iterator[None]:
-        if self._cramped:
+        if self._disk_full:
             self._connection.close()
             self._connect()
-        if self._cramped:
+        if self._disk_full:
             raise NoRoomError(f"Cannot write to {self._path}: its disk is full.")
         with self._begun():
             yield
@@ -116,25 +116,25 @@ class Sqlite(Database):
 
     def _connect(self) -> None:
         try:
-            self._open(cramped=False)
+            self._open(disk_full=False)
         except NoRoomError:
-            self._open(cramped=True)
+            self._open(disk_full=True)
 
-    def _open(self, cramped: bool) -> None:
+    def _open(self, disk_full: bool) -> None:
         address = f"{self._path.absolute().as_uri()}?mode={'rw' if self.writable else 'ro'}"
         with self._translated(), ExitStack() as failing:
             self._connection = sqlite3.connect(
                 address, uri=True, isolation_level=None, check_same_thread=False, timeout=BUSY_SECONDS
             )
             failing.callback(self._connection.close)
-            if cramped:  # the log's index is then kept in memory, so reading takes no room
+            if disk_full:  # the log's index is then kept in memory, so reading takes no room
                 self.query("PRAGMA locking_mode = EXCLUSIVE")
             self._check_format(version := self._version())
-            if self.writable and not cramped:
+            if self.writable and not disk_full:
                 self._start_log()
             elif not self.writable and version < FORMAT_VERSION:
                 self._upgrade_copy()
-            self._cramped = cramped
+            self._disk_full = disk_full
             failing.pop_all()
 
     def _start_log(self) -> None:

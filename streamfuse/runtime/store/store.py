@@ -19,6 +19,7 @@ from streamfuse.errors import FencedError, SettingsError, StorageError
 from streamfuse.monitor.state import decode_state
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import State
+from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.checkpoint import PARTITION, Checkpoint, NewPlan, Snapshot
 from streamfuse.runtime.configuration import Configuration, Layer
 from streamfuse.runtime.erasure import Erasure
@@ -78,6 +79,7 @@ class Store(StoreReader):
             failing.callback(database.close)
             super().__init__(database)
             self.partition = self.location.partition
+            self._holds_partitions = bool(partitions) and self.partition is None
             self.summary: Callable[[], dict[str, Any]] = self._own_summary
             self._exports = Exports(
                 database, self._home, self._results, self, flush_seconds, retention_seconds
@@ -153,12 +155,14 @@ class Store(StoreReader):
 
     def history(self, start: int, end: int, step: int, segment: str | None = None) -> list[dict[str, Any]]:
         """Counts for each `step` seconds that had probes. Times are seconds since 1970."""
+        asked = segment or rollups.ALL, start, end, step
         with self._database.lock:
             _, plan, state = self.snapshot
-            pages = journal.pages(self._database)
-            minutes = (minute for page in pages for minute in journal.by_minute(page, self._schema))
-            waiting = rollups.count(minutes, plan.by, state)
-            return rollups.read(self._database, waiting, segment or rollups.ALL, start, end, step)
+            pages, schema = list(journal.pages(self._database)), self._schema
+            stored = rollups.read(self._database, *asked)
+        # Counting takes a while, and commits wait for the lock.
+        minutes = (minute for page in pages for minute in journal.by_minute(page, schema))
+        return rollups.periods(stored, rollups.count(minutes, plan.by, state), *asked)
 
     def add_digests(self, digests: Mapping[str, Mapping[str, int]]) -> None:
         """By probe id, for scores that came after the probe's answer."""
@@ -246,9 +250,8 @@ class Store(StoreReader):
     ) -> Start:
         """The stream as this process begins with it."""
         database, registry = self._database, given.registry
-        if self.has_stream or self.partitions:
-            continuity.check_partitions(self.location, self.partitions, partitions)
         if self.has_stream:
+            continuity.check_partitions(self.location, self.partitions, partitions)
             continuity.check_origin(self.location, self._last_audit(), audit)
             settings, before = (json.loads(database.note(key)) for key in ("settings", "flags"))
             configuration = continuity.stored_configuration(self.location, settings, registry)
@@ -305,7 +308,11 @@ class Store(StoreReader):
         database.put("plans", [plans.row(new, now) for new in checkpoint.plans])
         database.append("alerts", [(now, json.dumps(asdict(alert))) for alert in checkpoint.alerts])
         database.append(
-            "corrections", [(now, own.sequence, json.dumps(asdict(own))) for own in checkpoint.corrections]
+            "corrections",
+            [
+                (now, own.sequence, self._origin(own), json.dumps(asdict(own)))
+                for own in checkpoint.corrections
+            ],
         )
         labels = checkpoint.labels.items()
         database.put("labels", [(n, truth, None if own is None else int(own)) for n, (truth, own) in labels])
@@ -314,6 +321,9 @@ class Store(StoreReader):
         if self._horizon:
             self._remember(checkpoint)
         return schema, pages
+
+    def _origin(self, correction: Correction) -> int | None:
+        return correction.alert.figures["partition"] if self._holds_partitions else None
 
     def _write_schema(self, schema: pa.Schema) -> None:
         self._database.set_note("schema", base64.b64encode(schema.serialize()).decode())

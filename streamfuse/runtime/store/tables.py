@@ -52,7 +52,8 @@ TABLES = {
     # Late labels. Results keep the label that their probe came with.
     "labels": Table({"sequence": int, "truth": str, "enrolled": int}),
     "alerts": Table({"id": int, "time": float, "alert": str}),
-    "corrections": Table({"id": int, "time": float, "sequence": int, "correction": str}),
+    # In a partitioned stream's own store, `origin` is the partition that the sequence is of.
+    "corrections": Table({"id": int, "time": float, "sequence": int, "origin": int, "correction": str}),
     "erasures": Table({"id": int, "time": float, "counts": str}),
     "positions": Table(_MESSAGE, keys=2),
     # Messages that wait in the join. Their probes are apart, so that an update does not rewrite a body.
@@ -69,7 +70,6 @@ INDEXES = {
     "plans_by_sequence": "plans (first)",
     "changes": "plans (version) WHERE settings IS NOT NULL",
     "corrections_by_sequence": "corrections (sequence)",
-    "corrections_by_time": "corrections (time)",
     "dead_letters_by_time": "dead_letters (time)",
     "minutes": "rollups (written) WHERE seconds = 60",
 }
