@@ -34,12 +34,12 @@ def rows_by_partition(batch: pa.RecordBatch, by: str | None, partitions: int) ->
     return {int(home): np.flatnonzero(homes == home) for home in np.unique(homes if len(homes) else 0)}
 
 
-def piece_of(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
+def take_rows(batch: pa.RecordBatch, rows: Ints) -> pa.RecordBatch:
     return batch if len(rows) == len(batch) else batch.take(rows)
 
 
-def reunited(answers: Sequence[pa.RecordBatch], rows: Sequence[Ints]) -> pa.RecordBatch:
-    """The answers to a batch's pieces, in its order. A change of matchers may fall between two of them."""
+def merge_answers(answers: Sequence[pa.RecordBatch], rows: Sequence[Ints]) -> pa.RecordBatch:
+    """The answers to a batch's parts, in its order. A change of matchers may fall between two of them."""
     if len(answers) == 1:
         return answers[0]
     table = pa.concat_tables(map(pa.table, answers), promote_options="permissive")

@@ -59,14 +59,24 @@ class ThreadHost:
     def find(self, number):
         return self.processes.get(number)
 
-    def start(self, numbers, crowding, avoid):
+    def start(self, numbers, occupied, avoid):
         for number in () if self.full else numbers:
             self.processes.setdefault(number, Process(self, number))
 
 
 @contextmanager
 def front_door(
-    host, out, matchers, partitions=3, *, settings=None, deadline=60.0, token=None, tls=None, **flags
+    host,
+    out,
+    matchers,
+    partitions=3,
+    *,
+    settings=None,
+    deadline=60.0,
+    token=None,
+    tls=None,
+    store=None,
+    **flags,
 ):
     access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), token, tls)
     spec = StreamSpec.of(
@@ -74,9 +84,9 @@ def front_door(
         Configuration.of(settings or {}, registry=Registry()),
         access,
         partitions=partitions,
-        matchers=list(matchers),
+        matchers=matchers and list(matchers),
         limits=Limits(deadline=deadline, pending_probes=50_000, request_bytes=2**26),
-        store_options={"horizon": 10**6},
+        store_options={"horizon": 10**6, **(store or {})},
         **flags,
     )
     with serving(FrontDoor(host, spec), access) as server, http_client(server.http, token) as http:

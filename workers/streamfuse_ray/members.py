@@ -36,9 +36,9 @@ class RayHost:
         except (ValueError, RayError):
             return None
 
-    def start(self, numbers: Sequence[int | None], crowding: Sequence[str], avoid: Collection[str]) -> None:
+    def start(self, numbers: Sequence[int | None], occupied: Sequence[str], avoid: Collection[str]) -> None:
         """Each goes to the node with fewest partitions for its CPUs."""
-        cpus, held = {self.node: 1.0} if self.node else _responding_nodes(), Counter(crowding)
+        cpus, held = {self.node: 1.0} if self.node else _responding_nodes(), Counter(occupied)
         for number in numbers if cpus else ():
             node = min(cpus, key=lambda node: (node in avoid, (held[node] + 1) / cpus[node]))
             held[node] += number is not None
@@ -61,7 +61,7 @@ class PartitionActor:
     def __init__(self, number: int | None, host: RayHost) -> None:
         node = ray.get_runtime_context().get_node_id()
         self._member = Member(number, host, node, ray.util.get_node_ip_address())
-        logging.getLogger("streamfuse").addHandler(self._member)
+        logging.getLogger("streamfuse").addHandler(self._member.log)
 
     async def call(self, method: str, *arguments: Any) -> tuple[Any, Exception | None]:
         """An error comes back as a value, or Ray would wrap it in one of its own."""

@@ -53,7 +53,7 @@ class OverFlight:
     def exchange(
         self, unanswered: deque[pa.RecordBatch], more: Iterator[pa.RecordBatch]
     ) -> Iterator[pa.RecordBatch]:
-        while _has(0, unanswered, more):
+        while has_batch(0, unanswered, more):
             yield from self._stream(unanswered, more)
 
     def act(self, action: str, body: bytes) -> Any:
@@ -100,7 +100,7 @@ class OverFlight:
             while True:
                 while sending and len(sizes) < WINDOW_BATCHES and sum(sizes) < WINDOW_BYTES:
                     place = len(sizes)
-                    if _has(place, unanswered, more) and unanswered[place].schema.equals(
+                    if has_batch(place, unanswered, more) and unanswered[place].schema.equals(
                         schema, check_metadata=True
                     ):
                         sizes.append(unanswered[place].nbytes)
@@ -120,7 +120,7 @@ class OverFlight:
             _attempt(writer.close)
 
 
-def _has(place: int, unanswered: deque[pa.RecordBatch], more: Iterator[pa.RecordBatch]) -> bool:
+def has_batch(place: int, unanswered: deque[pa.RecordBatch], more: Iterator[pa.RecordBatch]) -> bool:
     if place == len(unanswered) and (batch := next(more, None)) is not None:
         unanswered.append(batch)
     return place < len(unanswered)

@@ -3,6 +3,7 @@
 No probe passes through it, so partitions go on while it is away, and it catches up from their stores.
 """
 
+import heapq
 import json
 import threading
 import time
@@ -22,13 +23,13 @@ from streamfuse.runtime.sources.progress import Ledger, Progress
 from streamfuse.runtime.store import Store
 from streamfuse.service.cluster.alerts import in_partition, merge_alert
 from streamfuse.service.cluster.members import LostError, Members, answered, gathered
-from streamfuse.service.cluster.overview import Overview
-from streamfuse.service.cluster.partition import News
+from streamfuse.service.cluster.overview import Overview, added
+from streamfuse.service.cluster.partition import News, columns_digest
 from streamfuse.service.cluster.role import Activity, Role
 from streamfuse.service.cluster.spec import StreamSpec
 from streamfuse.service.limits import PAGE
-from streamfuse.service.refusals import UnavailableError, log, log_failure
-from streamfuse.service.stream import Json
+from streamfuse.service.refusals import BusyError, UnavailableError, log, log_failure
+from streamfuse.service.stream import Json, in_background
 
 POLL_SECONDS, PATIENCE_SECONDS = 0.5, 3.0
 # How long a change waits for a partition to take it. One that takes longer is brought up to date later.
@@ -46,6 +47,8 @@ class Coordinator(Role):
         self._columns, self._probes = [0] * spec.partitions, [0] * spec.partitions
         self._summary_seconds = spec.store_options.get("flush_seconds", 60.0)
         self._changing, self._stop = threading.Lock(), threading.Event()
+        self._erasing_all = False
+        self._kept: list[int] = store.note("kept") or [0] * spec.partitions
         store.summary = self._merged_summary
         self._thread = threading.Thread(target=self._collect_always, name="coordinator", daemon=True)
         self._thread.start()
@@ -94,8 +97,25 @@ class Coordinator(Role):
         return gathered([accepted], lambda _: {"alerts": alerts})
 
     def erase(self, ids: Sequence[str]) -> "Future[Json]":
-        with self._changing:  # so that nothing that was read earlier is committed later
-            return super().erase(ids)
+        def erase_own() -> None:
+            with self._changing:  # so that nothing that was read earlier is committed later
+                done = super(Coordinator, self).erase(ids)
+            done.result()
+
+        def run() -> Json:
+            try:
+                # First for its model, and last for its copies of corrections.
+                erase_own()
+                counts: Json = gathered(self._members.each("erase", ids), added).result()
+                erase_own()
+                return counts
+            finally:
+                self._erasing_all = False
+
+        with self._changing:
+            self._require_all()
+            self._erasing_all = True
+        return in_background(run)
 
     def _merged_summary(self) -> Json:
         self._overview.refresh(self._members.partitions)
@@ -104,8 +124,10 @@ class Coordinator(Role):
         return self._overview.summary(self.plan, self._place["open"])
 
     def _require_all(self) -> None:
+        if self._erasing_all:
+            raise BusyError("An erasure is under way. Send the request again.")
         if None in (news := self._news()):
-            raise UnavailableError(f"Partition {news.index(None)} is away. Send the change again.")
+            raise UnavailableError(f"Partition {news.index(None)} is away. Send the request again.")
 
     def _collect_always(self) -> None:
         summarized, due, ending = [-1], 0.0, False
@@ -153,17 +175,22 @@ class Coordinator(Role):
                 self.store.add_columns(news.columns)
             except InputError as error:
                 log.error("Partition %d's results cannot be read together with the others. %s", number, error)
-            self._columns[number] = len(news.columns)
-        if news.settings != self.store.snapshot.configuration.digest:
+            self._columns[number] = columns_digest(news.columns)
+        if news.kept != self._kept[number]:
+            self.store.set_note("kept", kept := [*self._kept[:number], news.kept, *self._kept[number + 1 :]])
+            self._kept = kept
+        # During an erasure each changes its own copy of a model. To adopt ours would reset its statistics.
+        if not self._erasing_all and news.settings != self.store.snapshot.configuration.digest:
             with suppress(StreamfuseError, TimeoutError):
                 reason = self.changes()[-1]["reason"]
                 self._members.call(number, "adopt", self.layer()[1], reason).result(PATIENCE_SECONDS)
 
     def _commit(self, news: Mapping[int, News], partition: Partition) -> list[Json]:
         read, known = [list(own) for own in self._place["read"]], self._place["open"]
-        alerts = [(entry, number) for number, own in news.items() for entry in own.alerts]
+        alerts = ([(entry, number) for entry in own.alerts] for number, own in news.items())
         with partition.transaction() as checkpoint:
-            for entry, number in sorted(alerts, key=lambda pair: pair[0]["time"]):
+            # Not sorted: a partition's own order holds even if it has moved to a node with another clock.
+            for entry, number in heapq.merge(*alerts, key=lambda pair: pair[0]["time"]):
                 known, announced = merge_alert(known, Alert(**_fields(entry)), number)
                 checkpoint.alerts += announced
             for number, own in news.items():

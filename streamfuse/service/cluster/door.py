@@ -11,20 +11,20 @@ from typing import Any
 import pyarrow as pa
 
 from streamfuse.analysis.theory.live import predicted_eer
-from streamfuse.batch.keys import piece_of, reunited, rows_by_partition
+from streamfuse.batch.keys import merge_answers, rows_by_partition, take_rows
 from streamfuse.errors import InputError, StreamfuseError
 from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.configuration import Configuration
 from streamfuse.scoring.model import Model
 from streamfuse.scoring.plan import Plan
-from streamfuse.service.cluster.members import Host, Members, answered, gathered, title
+from streamfuse.service.cluster.members import Host, Members, after, answered, gathered, title
 from streamfuse.service.cluster.overview import Overview, added
 from streamfuse.service.cluster.spec import StreamSpec
 from streamfuse.service.cluster.supervisor import Supervisor
 from streamfuse.service.loop import DRAIN_SECONDS, STOPPING
 from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.refusals import UnavailableError
-from streamfuse.service.stream import Delivery, Json, Receipt, Stream, in_background
+from streamfuse.service.stream import Delivery, Json, Receipt, Stream
 from streamfuse.service.validator import Checked, KeyedValidator
 
 # Reports that are this fresh serve for the other figures of one page or scrape.
@@ -72,9 +72,9 @@ class FrontDoor(Stream[Receipt]):
 
     @property
     def unready(self) -> str | None:
-        watches = self._supervisor.watches
+        health = self._supervisor.health
         for number in self._members.partitions:
-            if reason := watches[number].unready:
+            if reason := health[number].unready:
                 return f"{title(number)} cannot answer. {reason}"
         return str(STOPPING) if self._closed else None
 
@@ -86,8 +86,13 @@ class FrontDoor(Stream[Receipt]):
             raise UnavailableError(*STOPPING.args)
         batch, digests, members = checked.submission.batch, checked.submission.digests, self._members
         homes = rows_by_partition(batch, self._facts["by"], len(members.partitions))
+        for number in homes:  # a call to one that is silent would hold up this thread, and so others' probes
+            if not (member := self._supervisor.health[number]).answers:
+                raise UnavailableError(
+                    f"{title(number)} cannot answer. {member.unready} Send the request again."
+                )
         tickets = [
-            members.call(number, "take", piece_of(batch, rows), [list(digests[row]) for row in rows], wait)
+            members.call(number, "take", take_rows(batch, rows), [list(digests[row]) for row in rows], wait)
             for number, rows in homes.items()
         ]
         # Even if another is refused, or its answer would be kept for a caller who never comes.
@@ -103,16 +108,20 @@ class FrontDoor(Stream[Receipt]):
         return Receipt(done, checked.answer_schema, time.monotonic())
 
     def answer(self, receipt: Receipt) -> pa.RecordBatch:
-        return reunited(*receipt.done.result())
+        return merge_answers(*receipt.done.result())
 
     def label(self, labels: Mapping[str, Truth]) -> "Future[Json]":
         """Every partition gets them all, since an id does not say which segment or broker it came by."""
 
-        def combine(answers: list[Json]) -> Json:
-            unknown = set.intersection(*(set(own.pop("unknown")) for own in answers))
+        def conclude() -> Json:
+            answers = list(filter(None, answered(calls)))
+            unknown = set(labels).intersection(*(own.pop("unknown") for own in answers))
+            for call in calls if unknown or not answers else ():
+                call.result()  # one that is away may have those probes
             return {**added(answers), "unknown": [probe_id for probe_id in labels if probe_id in unknown]}
 
-        return gathered(self._members.each("label", dict(labels)), combine)
+        calls = self._members.each("label", dict(labels))
+        return after(calls, conclude)
 
     def accept(self, matcher: str) -> "Future[Json]":
         return self._members.call(None, "accept", matcher)
@@ -126,14 +135,7 @@ class FrontDoor(Stream[Receipt]):
         return gathered([self._members.call(None, "reconfigure", patch, reason)], follow)
 
     def erase(self, ids: Sequence[str]) -> "Future[Json]":
-        def run() -> Json:
-            # The coordinator goes first, for its model, and last, for its copies of corrections.
-            self._ask(None, "erase", ids)
-            counts: Json = gathered(self._members.each("erase", ids), added).result()
-            self._ask(None, "erase", ids)
-            return counts
-
-        return in_background(run)
+        return self._members.call(None, "erase", ids)
 
     def settings(self) -> Json:
         return dict(self._ask(None, "settings"))
@@ -147,19 +149,19 @@ class FrontDoor(Stream[Receipt]):
         return Model(self._ask(busiest if partition is None else self._named(partition), "model"))
 
     def summary(self) -> Json:
-        overview, watches = self._fresh(0.0), self._supervisor.watches
+        overview, health = self._fresh(0.0), self._supervisor.health
         summary = overview.summary(self.plan, overview.open_alerts)
         partitions = [
             {
                 **entry,
-                "ready": watch.unready is None,
-                "reason": watch.unready,
-                "node": watch.status and watch.status.node[:8],
-                "restarts": watch.restarts,
+                "ready": member.unready is None,
+                "reason": member.unready,
+                "node": member.status and member.status.node[:8],
+                "restarts": member.restarts,
                 "pending": overview.pending(entry["partition"]),
             }
             for entry in summary["partitions"]
-            for watch in [watches[entry["partition"]]]
+            for member in [health[entry["partition"]]]
         ]
         traffic = overview.traffic(self._traffic.figures(self.plan.names))
         return {
@@ -231,7 +233,7 @@ class FrontDoor(Stream[Receipt]):
         return partition
 
     def _facts_of(self, number: int | None) -> Json:
-        status = self._supervisor.watches[number].status
+        status = self._supervisor.health[number].status
         return status.facts if status else {}
 
     def _probes(self, number: int) -> int:
@@ -239,7 +241,7 @@ class FrontDoor(Stream[Receipt]):
 
     def _fresh(self, seconds: float = FRESH_SECONDS) -> Overview:
         if time.monotonic() - self._refreshed >= seconds:
-            self._overview.refresh([key for key, own in self._supervisor.watches.items() if own.answers])
+            self._overview.refresh([key for key, own in self._supervisor.health.items() if own.answers])
             self._refreshed = time.monotonic()
         return self._overview
 

@@ -35,15 +35,28 @@ class Status:
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-class Member(logging.Handler):
-    """`address` is that of its node. As a handler, it keeps its log for the front doors to show."""
+class RecentLog(logging.Handler):
+    """Keeps a member's last warnings for the front doors to show."""
 
-    def __init__(self, number: int | None, host: Host, node: str, address: str) -> None:
+    def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._number, self._host, self._node, self._address = number, host, node, address
-        self._doors: dict[str, float] = {}
         self._lines: deque[tuple[int, int, str]] = deque(maxlen=KEPT_LINES)
         self._numbers = count(1)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append((next(self._numbers), record.levelno, record.getMessage()))
+
+    def after(self, seen: int) -> list[tuple[int, int, str]]:
+        return [line for line in list(self._lines) if line[0] > seen]
+
+
+class Member:
+    """`address` is that of its node."""
+
+    def __init__(self, number: int | None, host: Host, node: str, address: str) -> None:
+        self.log = RecentLog()
+        self._number, self._host, self._node, self._address = number, host, node, address
+        self._doors: dict[str, float] = {}
         self._offered: Version | None = None
         self._running: StreamSpec | None = None
         self._error: Exception | None = None
@@ -69,9 +82,6 @@ class Member(logging.Handler):
             self._threads.submit(self._dispatch, method, arguments).add_done_callback(settle)
         return outcome
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append((next(self._numbers), record.levelno, record.getMessage()))
-
     def beat(self, door: str, seen: int) -> Status:
         """`seen` is the number of the last line of its log that this door has."""
         self._doors[door], role, running = time.monotonic(), self._role, self._running
@@ -81,7 +91,7 @@ class Member(logging.Handler):
             error=self._error,
             unready=role.unready if role else str(self._error or "It is starting."),
             failed=bool(role and role.failed),
-            lines=[line for line in list(self._lines) if line[0] > seen],
+            lines=self.log.after(seen),
             facts=role.facts() if role else {},
         )
 
@@ -101,16 +111,16 @@ class Member(logging.Handler):
             if before and before.version >= spec.version:
                 return
             try:
-                self._take_up(spec, patient=before is None)
+                self._open_role(spec, patient=before is None)
             except Exception:
                 if before:
-                    self._take_up(before, patient=True)
+                    self._open_role(before, patient=True)
                 raise
 
     def close(self) -> None:
         self._ending.set()
         with self._opening:
-            self._put_down()
+            self._close_role()
 
     def _dispatch(self, method: str, arguments: tuple[Any, ...]) -> Any:
         target = self if method in ("leave", "spec", "open", "close") else self._role
@@ -118,14 +128,14 @@ class Member(logging.Handler):
             raise UnavailableError(f"{title(self._number)} is starting. Send the request again.")
         return getattr(target, method)(*arguments)
 
-    def _put_down(self) -> None:
+    def _close_role(self) -> None:
         self._role = self._running = None
         with suppress(StorageError):  # the next owner writes whatever is left
             self._opened.close()
 
-    def _take_up(self, spec: StreamSpec, patient: bool) -> None:
+    def _open_role(self, spec: StreamSpec, patient: bool) -> None:
         """If `patient`, it waits for a database that is away, or a folder that a former owner still holds."""
-        self._put_down()
+        self._close_role()
         offered = self._offered
         while True:
             try:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from itertools import count
 from typing import Any, Protocol, TypeVar
 
 from streamfuse.service.refusals import UnavailableError
@@ -30,10 +31,10 @@ class Host(Protocol):
 
     def find(self, number: int | None) -> Handle | None: ...
 
-    def start(self, numbers: Sequence[int | None], crowding: Sequence[str], avoid: Collection[str]) -> None:
+    def start(self, numbers: Sequence[int | None], occupied: Sequence[str], avoid: Collection[str]) -> None:
         """A new process for each, unless another front door has just started one.
 
-        `crowding` has the node of each other partition. Those in `avoid` are used only if there is no other.
+        `occupied` has the node of each other partition. Those in `avoid` are used only if there is no other.
         """
 
 
@@ -97,22 +98,27 @@ def answered(calls: Iterable["Future[T]"]) -> list[T | None]:
 
 def gathered(calls: Sequence["Future[Any]"], combine: Callable[[list[Any]], T]) -> "Future[T]":
     """Done when they all are. It has the first one's error, if any has failed."""
-    combined: Future[T] = Future()
-    combined.set_running_or_notify_cancel()
+    return after(calls, lambda: combine([call.result() for call in calls]))
+
+
+def after(calls: Sequence["Future[Any]"], conclude: Callable[[], T]) -> "Future[T]":
+    """The outcome of `conclude`, which is called once, when they are all done."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+    finished = count(1)
 
     def finish(_: object) -> None:
-        if all(call.done() for call in calls):
-            with suppress(InvalidStateError):  # two ended together
-                try:
-                    outcome = combine([call.result() for call in calls])
-                except Exception as error:
-                    combined.set_exception(error)
-                else:
-                    combined.set_result(outcome)
+        if next(finished) == len(calls):
+            try:
+                result = conclude()
+            except Exception as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(result)
 
     for call in calls:
         call.add_done_callback(finish)
-    return combined
+    return outcome
 
 
 def _lost(number: int | None) -> LostError:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import zlib
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -48,6 +49,11 @@ class News:
     columns: pa.Schema | None
     settings: str  # a digest
     probes: int
+    kept: int  # the first sequence that retention has left
+
+
+def columns_digest(schema: pa.Schema) -> int:
+    return zlib.crc32(schema.serialize())
 
 
 class PartitionService(Role):
@@ -68,6 +74,11 @@ class PartitionService(Role):
             raise
         self._flight.name = f"{spec.identity}/{store.partition}"
         self._endpoint = {"host": host, "port": self._flight.port, "name": self._flight.name}
+
+    @property
+    def failed(self) -> bool:
+        """Also once it is drained, in case the door that was stopping it does not live to end it."""
+        return super().failed or self._loop.stopping
 
     def drain(self) -> None:
         """Stop scoring. It can still be read."""
@@ -111,14 +122,15 @@ class PartitionService(Role):
         return self.change(lambda partition: partition.adopt(layer, reason))
 
     def news(self, alerts: int, corrections: int, columns: int) -> News:
-        """After these ids. The columns are left out if there are so many."""
+        """After these ids. The columns are left out if they have this digest."""
         snapshot, schema = self.store.snapshot, self.store.schema
         return News(
             self.alerts(alerts, PAGE),
             self.corrections(corrections, PAGE),
-            None if len(schema) == columns else schema,
+            None if columns_digest(schema) == columns else schema,
             snapshot.configuration.digest,
             snapshot.probes,
+            self.store.note("first_kept") or 0,
         )
 
     def report(self, known: tuple[str, int] | None) -> tuple[Activity, Figures | None]:

@@ -1,4 +1,4 @@
-"""All that a member needs to take up its part of a stream, on any node."""
+"""All that a member needs to open its part of a stream, on any node."""
 
 import socket
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from streamfuse.errors import PluginError
 from streamfuse.plugin.registry import PluginFile, Registry
 from streamfuse.runtime.configuration import Configuration, Layer
 from streamfuse.runtime.store import Location, Store
-from streamfuse.service.access import Access, Tls
+from streamfuse.service.access import Access, Tls, is_loopback
 from streamfuse.service.limits import Limits
 
 # Of a spec. Members move on to the highest that any front door has.
@@ -54,10 +54,10 @@ class StreamSpec:
 
     @cached_property
     def version(self) -> Version:
-        """Front doors that differ only in their own addresses have the same."""
+        """Of a front door's own addresses it holds only whether Flight is on loopback."""
         access = self.access
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__} | {
-            "access": (access.token, access.admin_token, access.tls),
+            "access": (access.token, access.admin_token, access.tls, is_loopback(access.flight.host)),
             "plugins": [plugin.digest for plugin in self.plugins],
             "origins": sorted(self.origins),
             "generation": None,

@@ -10,9 +10,9 @@ from streamfuse.runtime.store import Location
 from tests.support.brokers import Memory
 from tests.support.crashes import MATCHERS, SIMULATION
 from tests.support.probes import row
-from tests.support.programs import eventually
 from tests.support.serving import serving_here
 from tests.support.stores import holders
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("partitioned", [False, True])

@@ -12,7 +12,7 @@ from streamfuse.analysis.faults import Fault
 from tests.support.alerting import receiver
 from tests.support.crashes import MATCHERS, SIMULATION, assert_same
 from tests.support.probes import batch, post, row
-from tests.support.programs import eventually
+from tests.support.waiting import eventually
 
 IDS = [f"p{number}" for number in range(30)]
 

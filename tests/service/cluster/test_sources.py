@@ -4,7 +4,7 @@ import json
 
 from tests.support.brokers import Nats
 from tests.support.probes import row
-from tests.support.programs import eventually
+from tests.support.waiting import eventually
 
 
 def test_each_reads_its_own_subjects_and_all_the_labels(start, tmp_path):
