@@ -24,6 +24,7 @@ class Lane(Enum):
     SMALL = auto()
     ARRIVING = auto()  # Flight batches that are being read, at the size that they are expected to have
     WAITING = auto()  # Flight batches that the stream has no room for yet
+    WRITING = auto()  # large Flight answers that are being sent, which cannot be timed out
 
 
 class Account:
@@ -36,8 +37,8 @@ class Account:
         self._stalling: dict[Hold, tuple[float, Callable[[], object]]] = {}
         self.lock = threading.Condition()
 
-    def lane_for(self, size: int) -> Lane:
-        return Lane.SMALL if size <= self._largest_small else Lane.LARGE
+    def lane_for(self, size: int, large: Lane = Lane.LARGE) -> Lane:
+        return Lane.SMALL if size <= self._largest_small else large
 
     def has_room(self, lane: Lane, wait: float = 0.0) -> bool:
         """False while `force` has put the lane over its limit."""

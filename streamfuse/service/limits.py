@@ -11,6 +11,8 @@ REQUEST_OVERHEAD = 16 * 2**10
 # Of one reading of a log: the usual and the most entries, and how long it may wait for the first.
 PAGE, LONGEST_PAGE, LONGEST_WAIT = 1000, 10_000, 30.0
 WAIT_POLL_SECONDS = 0.02
+# Parsed JSON takes about this many times the room of its text.
+PARSED_JSON = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +24,7 @@ class Limits:
 
     @property
     def json_bytes(self) -> int:
-        """Parsed JSON takes some ten times the room of its text."""
+        """Less than for Arrow, since it grows by PARSED_JSON."""
         return self.request_bytes // 4
 
     @property

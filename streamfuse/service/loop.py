@@ -60,7 +60,7 @@ class Loop:
         committed: Callable[[Checkpoint], None],
         sources: Sequence[Source],
         traffic: Traffic,
-        prepare: Callable[[], None] = lambda: None,
+        prepare: Callable[[], None],
     ) -> None:
         self._store, self._engine, self._watch = store, engine, Watch()
         self._prepare: Callable[[], None] | None = prepare
@@ -240,7 +240,7 @@ class Loop:
 
     def _cannot_store(self, error: StorageError) -> StorageError:
         if not self._storage_error:
-            log.error("%s New work is refused until there is room.", error)
+            log.error("%s New work is refused until answers can be stored.", error)
         self._storage_error = StorageError(f"The service cannot store answers. {error}")
         return StorageError(*self._storage_error.args)
 
@@ -254,7 +254,7 @@ class Loop:
         except StorageError:
             return
         self._storage_error, self._next_trial = None, 0.0
-        log.warning("There is room to store answers again.")
+        log.warning("Answers can be stored again.")
 
     def _write_trial(self, size: int) -> None:
         if self._prepare:

@@ -53,7 +53,10 @@ class LocalReceipt(Receipt):
 
 
 class Service(Stream[LocalReceipt]):
-    """It runs until `close`. The engine and the store then stay open."""
+    """It runs until `close`. The engine and the store then stay open.
+
+    `listeners` are called on the scoring thread with each committed checkpoint, so they must be quick.
+    """
 
     def __init__(
         self,
@@ -102,10 +105,6 @@ class Service(Stream[LocalReceipt]):
     @property
     def unready(self) -> str | None:
         return self._loop.unready
-
-    def subscribe(self, listener: Listener) -> None:
-        """It is called on the scoring thread with each committed checkpoint, so it must be quick."""
-        self._listeners.append(listener)
 
     def summary(self) -> Json:
         (_, plan, state), (known, summary) = self.store.snapshot, self._summarized

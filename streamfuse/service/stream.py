@@ -176,10 +176,10 @@ class Stream(ABC, Generic[R]):
         """The Flight `endpoints` of the partitions, if it has any, and the column that probes go `by`."""
         return {"endpoints": [], "by": self.plan.by}
 
-    def refuse(self, reason: BaseException | Refusal) -> Refusal:
-        """Count a refusal, and put it in terms for the client."""
+    def refuse(self, reason: BaseException | Refusal, of_input: bool = False) -> Refusal:
+        """Count a refusal, and put it in terms for the client. One of probes or labels may lose them."""
         refusal = reason if isinstance(reason, Refusal) else refusal_for(reason)
-        self._traffic.refused(refusal.status)
+        self._traffic.refused(refusal.status, of_input and refusal.status not in (401, 403))
         return refusal
 
     @abstractmethod

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+import pyarrow as pa
 from fastapi import HTTPException
 
 from streamfuse.analysis.explain import describe_answer, describe_matcher
 from streamfuse.runtime.erasure.erasure import ERASED
 from streamfuse.runtime.outbox.notices import severity
+from streamfuse.scoring.context import segments_of
 from streamfuse.scoring.results import result_name
 from streamfuse.service.dashboard.situation import Situation
 from streamfuse.service.dashboard.wording import title
@@ -33,10 +35,8 @@ def explanation_view(situation: Situation, sequence: int | None, partition: int 
         return {**choices, "missing": f"The probe at sequence {sequence:,} has been erased."}
     row, audit = {**found["result"], "truth": found["truth"], "enrolled": found["enrolled"]}, found["audit"]
     by = audit["settings"].get("by")
-    segment = None if by is None else row.get(result_name(by))
-    site = (
-        None if segment in (None, "") else str(segment).lower() if isinstance(segment, bool) else str(segment)
-    )
+    value = row.get(result_name(by)) if by else None
+    site = segments_of(pa.record_batch({by: [value]}), by)[0][-1] if value is not None else None
     moment = Moment(datetime.fromisoformat(audit["time"]), sequence, partition)
     return {
         **choices,

@@ -10,6 +10,7 @@ from streamfuse.service.dashboard.changes import told_changes
 from streamfuse.service.dashboard.sites import site_now
 from streamfuse.service.dashboard.situation import Situation
 from streamfuse.service.dashboard.wording import concerned, incident_title
+from streamfuse.service.incidents.incident import Incident
 from streamfuse.service.stream import Json
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
@@ -63,7 +64,7 @@ def history_view(situation: Situation, span: Range, site: str | None) -> Json:
             for name in situation.summary["matchers"]
             if name in seen
         ],
-        "marks": marks[:MARKS_SHOWN],
+        "marks": [_from_onset(situation, mark) for mark in marks[:MARKS_SHOWN]],
         "unshown": len(marks[MARKS_SHOWN:]),
     }
 
@@ -75,6 +76,14 @@ def _share(share: Share, matcher: str | None) -> Callable[[Sequence[Json]], floa
         return round(sum(own.get(key, 0) for own in counts for key in share[0]) / whole, 5) if whole else None
 
     return figure
+
+
+def _from_onset(situation: Situation, mark: Json) -> Json:
+    """Only for the marks that are shown, since the time of an onset has to be looked up."""
+    onset = (
+        situation.log.onset_time(Incident(0, episodes)) if (episodes := mark.pop("episodes", ())) else None
+    )
+    return {**mark, "from": datetime.fromisoformat(onset).timestamp()} if onset else mark
 
 
 def _marks(situation: Situation, site: str | None, start: float) -> Iterator[Json]:
@@ -89,6 +98,7 @@ def _marks(situation: Situation, site: str | None, start: float) -> Iterator[Jso
                 "incident": incident.id,
                 "matchers": concerned(alert),
                 "from": here[0].fired.time.timestamp(),
+                "episodes": here,
                 "to": max(ends) if len(ends) == len(here) else None,
             }
     for change in told_changes(situation.stream):

@@ -17,7 +17,6 @@ from streamfuse.service.dashboard.controls import matchers_view
 from streamfuse.service.dashboard.explanation import by_id, explanation_view
 from streamfuse.service.dashboard.history import Range, history_view
 from streamfuse.service.dashboard.incidents import incident_view, incidents_view
-from streamfuse.service.dashboard.mistakes import Mistakes, MistakesMiddleware
 from streamfuse.service.dashboard.now import now_view
 from streamfuse.service.dashboard.samples import KEPT_MINUTES, SampleBuffer
 from streamfuse.service.dashboard.sites import sites_view
@@ -43,9 +42,7 @@ Page = Annotated[int, Query(ge=1, le=10**6)]
 @contextmanager
 def dashboard(app: FastAPI, service: AnyStream) -> Iterator[None]:
     """Adds the routes, and records what the live charts show until the block ends."""
-    log, mistakes = IncidentLog(service), Mistakes()
-    buffer = SampleBuffer(service, mistakes)
-    app.add_middleware(MistakesMiddleware, mistakes=mistakes)
+    log, buffer = IncidentLog(service), SampleBuffer(service)
     app.include_router(incident_routes(service, log), prefix="/v1", responses=openapi.REFUSALS)
     app.include_router(_views(service, log, buffer), prefix="/dashboard", include_in_schema=False)
     app.include_router(_files(), include_in_schema=False)

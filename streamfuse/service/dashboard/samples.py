@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from streamfuse.service.dashboard.agreement import RecentAgreement
-from streamfuse.service.dashboard.mistakes import Mistakes
 from streamfuse.service.metrics.selection import telling_windows
 from streamfuse.service.metrics.tally import Totals
 from streamfuse.service.refusals import log_failure
@@ -32,8 +31,8 @@ class Sample:
 
 
 class SampleBuffer:
-    def __init__(self, service: AnyStream, mistakes: Mistakes) -> None:
-        self._service, self._mistakes = service, mistakes
+    def __init__(self, service: AnyStream) -> None:
+        self._service = service
         self.agreement = RecentAgreement(summary := service.summary())
         self._samples = deque([self._sample(0, summary)], KEPT_SAMPLES)
 
@@ -74,7 +73,7 @@ class SampleBuffer:
             probes=probes,
             totals=totals,
             latencies=traffic["latency"]["counts"],
-            refused=self._mistakes.losses(traffic["refusals"]),
+            refused=traffic["refused_input"],
             pending=traffic["pending"],
             possible={basis: window["share"] for basis, window in windows.items()},
         )

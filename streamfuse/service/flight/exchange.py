@@ -65,7 +65,7 @@ class Exchange:
             self._read_batches()
         except Exception as error:
             if not self._context.is_cancelled():
-                refusal = self._service.refuse(error)
+                refusal = self._service.refuse(error, of_input=True)
         while refusal and self.answering and not self._stuck:
             time.sleep(0.005)
         if refusal and self.answering:
@@ -122,7 +122,8 @@ class Exchange:
         # Whatever others leave unread, a stream may have one small batch under way.
         alone = not self.answering and account.lane_for(checked.size) is Lane.SMALL
         shares = {"": self._service.limits.share(len(checked.submission.ids), checked.size)}
-        if not (alone or account.has_room(Lane.LARGE, wait)) or not self._unwritten.take(shares, wait):
+        room = alone or (account.has_room(Lane.LARGE, wait) and account.has_room(Lane.WRITING, wait))
+        if not room or not self._unwritten.take(shares, wait):
             return False
         try:
             receipt = self._service.submit(checked, wait)
@@ -162,7 +163,7 @@ class Exchange:
             try:
                 self._write(self._results(entry), None)
             except Exception as error:
-                self._announce(self._service.refuse(error))
+                self._announce(self._service.refuse(error, of_input=True))
             self._account.release(entry.hold)
             self._answers.remove(entry)
             self._unwritten.give_back(entry.shares)
@@ -178,7 +179,7 @@ class Exchange:
                 self._account.release(answer.hold)
         # A write cannot be timed out, so it must not keep more than it sends: columns may be the request's.
         results = pa.concat_batches([results])
-        self._account.force(answer.hold, results.get_total_buffer_size(), Lane.LARGE)
+        self._account.force(answer.hold, results.get_total_buffer_size(), Lane.WRITING)
         return results
 
     def _announce(self, refusal: Refusal) -> None:

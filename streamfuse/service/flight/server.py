@@ -14,11 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from streamfuse.errors import InputError, SettingsError, suggest
 from streamfuse.plugin.spec import explain_invalid
 from streamfuse.service.access import Access, Address
-from streamfuse.service.account import Account, Hold
+from streamfuse.service.account import Account, Hold, Lane
 from streamfuse.service.codecs.json import read_change, read_erasure, read_labels, write_json
 from streamfuse.service.flight.exchange import Exchange
 from streamfuse.service.flight.memory import return_free_buffers, reuse_large_buffers
-from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
+from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, PARSED_JSON, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import MESSAGE_BYTES, BusyError, Refusal, TooLargeError
 from streamfuse.service.stream import AnyStream
 
@@ -107,7 +107,7 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
         return any(exchange.answering for exchange in list(self._exchanges))
 
     def do_exchange(self, context: Any, descriptor: Any, reader: Any, writer: Any) -> None:
-        with self._place(self._streams):
+        with self._place(self._streams, of_input=True):
             exchange = Exchange(self._service, self._account, context, reader, writer)
             self._exchanges.add(exchange)
             try:
@@ -138,18 +138,24 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
         return list(ACTIONS.items())
 
     def do_action(self, context: Any, action: flight.Action) -> Iterator[bytes]:
+        hold, size, limit = Hold(), action.body.size, self._service.limits.json_bytes
         try:
             if action.type in ADMIN_ACTIONS:
                 self._access.check_admin(context.get_middleware("token").authorization)
-            return iter([write_json(self._act(action.type, action.body))])
+            if size > limit:
+                raise TooLargeError(f"The body is over the limit of {limit:,} bytes.")
+            self._account.take(hold, size * PARSED_JSON, self._account.lane_for(size * PARSED_JSON))
+            return iter([write_json(self._act(action.type, action.body.to_pybytes()))])
         except Exception as error:
-            raise flight_error(self._service.refuse(error)) from None
+            raise flight_error(self._service.refuse(error, of_input=action.type == "labels")) from None
+        finally:
+            self._account.release(hold)
 
     @contextmanager
-    def _place(self, places: threading.Semaphore) -> Iterator[None]:
+    def _place(self, places: threading.Semaphore, of_input: bool = False) -> Iterator[None]:
         if not places.acquire(blocking=False):
             busy = BusyError(f"The service has {MAX_STREAMS} streams open, which is its limit.")
-            raise flight_error(self._service.refuse(busy))
+            raise flight_error(self._service.refuse(busy, of_input))
         try:
             yield
         finally:
@@ -157,16 +163,13 @@ class FlightApi(flight.FlightServerBase):  # type: ignore[misc]
 
     def _counted(self, batches: list[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
         """They are in the account until Flight lets go of them, however the call ends."""
-        self._account.take(hold := Hold(), size, self._account.lane_for(size))
+        self._account.take(hold := Hold(), size, self._account.lane_for(size, Lane.WRITING))
         unsent = (batch for batch in batches)
         weakref.finalize(unsent, self._account.release, hold)
         return unsent
 
-    def _act(self, name: str, body: pa.Buffer) -> Any:
+    def _act(self, name: str, data: bytes) -> Any:
         service = self._service
-        if body.size > service.limits.json_bytes:
-            raise TooLargeError(f"The body is over the limit of {service.limits.json_bytes:,} bytes.")
-        data = body.to_pybytes()
         actions: dict[str, Callable[[], Any]] = {
             "labels": lambda: service.label(read_labels(data, service.limits)).result(),
             "accept": lambda: service.accept(data.decode(errors="replace")).result(),

@@ -28,7 +28,7 @@ from streamfuse.service.codecs.json import (
     write_json,
 )
 from streamfuse.service.http import openapi
-from streamfuse.service.http.middleware import AuthMiddleware, refusal_response
+from streamfuse.service.http.middleware import AuthMiddleware, brings_input, refusal_response
 from streamfuse.service.http.transfers import Transfer, media_type
 from streamfuse.service.limits import LONGEST_PAGE, LONGEST_WAIT, PAGE, WAIT_POLL_SECONDS
 from streamfuse.service.refusals import Refusal
@@ -78,14 +78,16 @@ def make_app(service: AnyStream, access: Access) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
-        response = refusal_response(service.refuse(Refusal(error.status_code, error.detail)))
+        refusal = service.refuse(Refusal(error.status_code, error.detail), brings_input(request.scope))
+        response = refusal_response(refusal)
         response.headers.update(error.headers or {})
         return response
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return refusal_response(service.refuse(Refusal(400, f"{first['loc'][-1]}: {first['msg']}.")))
+        refusal = Refusal(400, f"{first['loc'][-1]}: {first['msg']}.")
+        return refusal_response(service.refuse(refusal, brings_input(request.scope)))
 
     return app
 

@@ -14,6 +14,7 @@ from streamfuse.service.refusals import RETRY_SECONDS, Refusal
 from streamfuse.service.stream import AnyStream
 
 OPEN_PATHS = ("/healthz", "/readyz")
+INPUT_PATHS = ("/v1/probes", "/v1/labels")
 
 # It can load nothing, since the styles and the icon need the token too.
 REFUSAL_PAGE = """<!doctype html>
@@ -50,6 +51,10 @@ def refusal_response(refusal: Refusal, request: Headers | None = None) -> Respon
     return response
 
 
+def brings_input(scope: Scope) -> bool:
+    return scope["method"] == "POST" and scope["path"] in INPUT_PATHS
+
+
 def _page(refusal: Refusal) -> Response:
     heading, message = ("Sign in", SIGN_IN) if refusal.status == 401 else ("Not allowed", refusal.message)
     policy = f"default-src 'none'; style-src 'sha256-{STYLE_HASH}'; frame-ancestors 'none'"
@@ -83,7 +88,7 @@ class AuthMiddleware:
                 return await self._app(scope, receive, send_privately)
             except Exception as error:
                 reason = error
-        refusal = self._service.refuse(reason)
+        refusal = self._service.refuse(reason, brings_input(scope))
         if not started:
             await refusal_response(refusal, Headers(scope=scope))(scope, receive, send_privately)
         return None

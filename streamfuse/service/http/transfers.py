@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamfuse.service.account import Account, Hold
 from streamfuse.service.http.connections import Listener, cut
-from streamfuse.service.http.middleware import OPEN_PATHS, refusal_response
+from streamfuse.service.http.middleware import OPEN_PATHS, brings_input, refusal_response
 from streamfuse.service.limits import REQUEST_OVERHEAD
 from streamfuse.service.refusals import BusyError, TooLargeError
 from streamfuse.service.stream import AnyStream
@@ -46,7 +46,8 @@ class TransferMiddleware:
                 finally:
                     transfer.release()
             if refusal:
-                await refusal_response(self._service.refuse(refusal))(scope, receive, send)
+                counted = self._service.refuse(refusal, brings_input(scope))
+                await refusal_response(counted)(scope, receive, send)
 
 
 class Transfer:

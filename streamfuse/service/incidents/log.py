@@ -42,12 +42,14 @@ class IncidentLog:
             return list(self._incidents.values())
 
     def describe(self, incident: Incident) -> Json:
+        return incident.as_json(self.onset_time(incident))
+
+    def onset_time(self, incident: Incident) -> str | None:
         """The first call looks up the probe at its onset, which may be in a Parquet file."""
-        time = None
         if incident.onset is not None:
             with suppress(UnavailableError, StorageError):
-                time = self._commit_time(incident.onset, incident.fired.partition)
-        return incident.as_json(time)
+                return self._commit_time(incident.onset, incident.fired.partition)
+        return None
 
     def _read_commit_time(self, sequence: int, partition: int | None) -> str | None:
         found = self._stream.look_up_at(sequence, partition)

@@ -19,7 +19,9 @@ _MONTH = (
 # Where a spreadsheet would see a formula, a number, a date or a truth value. One that splits cells at
 # semicolons or tabs may also begin a cell after those, whatever the quotes say.
 _NOT_TEXT = re.compile(
-    rf"^(?=[\W\d_]|(?:true|false)\s*$|{_MONTH}\W*\d)|(?<=[;\t\r\n])(?=[\s\"]*[-=+@])", re.IGNORECASE
+    rf"^(?=[\W\d_]|(?:true|false)\s*$|{_MONTH}\W*\d)"
+    r"|(?<=[;\t\r\n])(?=(?:[^\S\t\r\n]|\")*+[-=+@])",  # within the cell, or the time would be quadratic
+    re.IGNORECASE,
 )
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+TOTALS = ("requests", "probes", "partial", "resends", "labels", "refused_input")
 LATENCY_BOUNDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 
 
@@ -14,7 +15,7 @@ class Traffic:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._totals = Counter(dict.fromkeys(("requests", "probes", "partial", "resends", "labels"), 0))
+        self._totals = Counter(dict.fromkeys(TOTALS, 0))
         self._late: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
         self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
@@ -28,8 +29,9 @@ class Traffic:
         with self._lock:
             self._late.update(matchers)
 
-    def refused(self, status: int) -> None:
+    def refused(self, status: int, of_input: bool) -> None:
         with self._lock:
+            self._totals["refused_input"] += of_input
             self._refusals[str(status)] += 1
 
     def answered(self, seconds: float) -> None:

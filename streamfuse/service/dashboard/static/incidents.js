@@ -45,7 +45,7 @@ function answer(winner, match) {
 
 function correctionsCard({ id, matcher, corrections, answers, more }, { after }) {
   if (!corrections) {
-    const why = "None. Answers are corrected when a matcher is named as broken, and leaving it out changes an answer since the onset.";
+    const why = "None that are still kept. Answers are corrected when a matcher is named as broken, and leaving it out changes an answer since the onset.";
     return card("corrections", ["Corrected answers"], note(why));
   }
   const row = ({ probe_id, sequence, partition, was, now, was_match, now_match }) => ({
@@ -55,7 +55,7 @@ function correctionsCard({ id, matcher, corrections, answers, more }, { after })
   return card(
     "corrections",
     [plural(corrections, "corrected answer"), download],
-    note("These differ without ", name(matcher), ". The onset is an estimate, so each asks for a review and is no proof of an error. Erased and expired ones are left out."),
+    note("These differ without ", name(matcher), ". The onset is an estimate, so each asks for a review and is no proof of an error. Erased and expired ones are not listed."),
     table("stacks", ["Probe", "Answer given", "Corrected to"], answers.map(row)),
     html("nav.pager", after && relink({ after: null }, "First"), more && relink({ after: answers.at(-1).id }, "Next")),
   );
