@@ -11,8 +11,8 @@ from streamfuse.service.codecs.arrow import ARROW, write_stream
 from streamfuse.service.codecs.json import JSON
 from tests.benchmarks.timing import table
 from tests.support.brokers import Nats
-from tests.support.programs import eventually
 from tests.support.serving import serving
+from tests.support.waiting import eventually
 
 SIMULATION = Simulation(gallery=1000)
 MATCHERS = [matcher.name for matcher in SIMULATION.matchers]

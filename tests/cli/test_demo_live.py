@@ -5,7 +5,7 @@ import sys
 
 import httpx
 
-from tests.support.programs import eventually
+from tests.support.waiting import eventually
 
 HURRIED = """
 from streamfuse.cli import app, demo_live

@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import flight
 
-from tests.support.actors import survivors, wait_until
+from tests.support.actors import survivors
 from tests.support.cli import STREAMFUSE
 from tests.support.probes import MATCHERS, batch, post, row, traffic
 from tests.support.serving import serving, serving_here
+from tests.support.waiting import eventually
 
 
 def refusal(out, *options):
@@ -52,9 +53,9 @@ def test_sigterm_answers_what_was_accepted_and_exits_0_on_ray(tmp_path):
     ):
         family = psutil.Process(server.process.pid).children(recursive=True)
         completed, abandoned = (threads.submit(post, server, row(name, "face")) for name in ("p", "q"))
-        wait_until(lambda: traffic(server)["pending"] == 2)
+        eventually(lambda: traffic(server)["pending"] == 2)
         server.process.terminate()
-        wait_until(lambda: server.http.get("/readyz").status_code == 503)
+        eventually(lambda: server.http.get("/readyz").status_code == 503)
         assert server.http.post("/v1/probes", json=[row("new")]).status_code == 503
         post(server, row("p", "iris"))
         assert [answer.result()[0]["partial"] for answer in (completed, abandoned)] == [False, True]
@@ -89,7 +90,7 @@ def test_a_restart_continues_the_stream_and_its_quarantine(tmp_path):
         server.http.post("/v1/probes", json=[row("subject-x", score="subject-y")])
         assert "Another streamfuse process" in refusal(out)
         assert not [path for path in (out, *out.rglob("*")) if stat.S_IMODE(path.stat().st_mode) & 0o077]
-        wait_until(lambda: "FIRING matcher_failure (iris)" in server.log)
+        eventually(lambda: "FIRING matcher_failure (iris)" in server.log)
         server.stop(signal.SIGKILL)
         assert "subject" not in server.log
     with serving(out, MATCHERS, "--top", "1") as server:
@@ -116,7 +117,7 @@ def test_a_full_disk_refuses_new_work_and_loses_nothing(tmp_path):
         assert post(server, row("first"))[0]["sequence"] == 0
 
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-        wait_until(lambda: server.http.get("/readyz").status_code == 200)
+        eventually(lambda: server.http.get("/readyz").status_code == 200)
         acknowledged += [result["probe_id"] for result in post(server, *rows)]
         assert server.stop() == 0
     assert stored_ids(tmp_path) == acknowledged

@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 from tests.deploy.manifests import CLUSTER, LEAST, MOST, helm
-from tests.support.programs import DEPLOY, eventually, free_address, program
+from tests.support.programs import DEPLOY, free_address, program
+from tests.support.waiting import eventually
 
 RELEASE = "ec9ec16"
 CONTROLLERS = "deployment,replicaset,statefulset,serviceaccount,persistentvolume-binder,garbagecollector"

@@ -11,8 +11,9 @@ import yaml
 
 from tests.support.brokers import Nats
 from tests.support.feed import MARKUP, NAMES, Feed
-from tests.support.programs import DEPLOY, alertmanager, eventually, program, prometheus
+from tests.support.programs import DEPLOY, alertmanager, program, prometheus
 from tests.support.serving import serving
+from tests.support.waiting import eventually
 
 RULES = DEPLOY / "prometheus" / "rules.yml"
 

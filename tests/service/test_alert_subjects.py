@@ -15,7 +15,7 @@ from streamfuse.runtime.outbox.delivery import delivering, make_workers
 from streamfuse.runtime.outbox.notices import follow, read_notices
 from tests.support.alerting import receiver
 from tests.support.probes import MATCHERS, post, row
-from tests.support.programs import eventually
+from tests.support.waiting import eventually
 
 
 class Scripted(AlertRule):

@@ -12,10 +12,10 @@ from pyarrow import flight
 
 from streamfuse import PluginError, Scorer, make_batch
 from streamfuse.analysis.simulate import Simulation
-from tests.support.actors import wait_until
 from tests.support.crashes import assert_same
 from tests.support.probes import POISON, batch, post, row, submit, traffic
 from tests.support.serving import serving_here
+from tests.support.waiting import eventually
 
 
 def test_the_service_answers_as_the_library_does(tmp_path, protocol):
@@ -129,8 +129,8 @@ def test_waiting_requests_are_scored_as_one_batch(start, gate):
 
 
 def test_a_queue_of_batches_shares_commits(start, gate):
-    server, commits = start(**gate.options), []
-    server.service.subscribe(commits.append)
+    commits = []
+    server = start(**gate.options, listeners=[commits.append])
     gate.hold(server)
     unlike = [batch([number], truth=["ann"] if number % 2 else None) for number in range(12)]
     receipts = [submit(server, probes) for probes in unlike]
@@ -199,7 +199,7 @@ def test_small_requests_reach_parquet_in_time_and_in_few_files(start):
     began, server = time.monotonic(), start(store={"flush_seconds": 0.5})
     for number in range(30):
         post(server, row(number))
-    wait_until(lambda: len(pq.read_table(server.out / "results")) == 30)
+    eventually(lambda: len(pq.read_table(server.out / "results")) == 30)
     assert len(list((server.out / "results").glob("part-*"))) <= (time.monotonic() - began) / 0.5
 
 

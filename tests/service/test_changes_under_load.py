@@ -11,10 +11,10 @@ from itertools import count, pairwise, takewhile
 import pyarrow.parquet as pq
 
 from streamfuse import Scorer
-from tests.support.actors import wait_until
 from tests.support.crashes import MATCHERS, SIMULATION, assert_same
 from tests.support.programs import free_address
 from tests.support.serving import serving
+from tests.support.waiting import eventually
 
 *FIRST, NEW = MATCHERS
 # Each with the matchers that count from then on.
@@ -49,7 +49,7 @@ def test_no_answer_is_lost_and_each_is_that_of_an_undisturbed_run(tmp_path):
 
     def let_flow():
         target = SIZE * len(sent) + 100
-        wait_until(lambda: len(answers) > target or producing.done(), 300)
+        eventually(lambda: len(answers) > target or producing.done(), 300)
         assert not producing.done(), producing.exception()
 
     with ThreadPoolExecutor(1) as threads, ExitStack() as stack:

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from streamfuse import InputError, make_batch
@@ -55,9 +56,10 @@ def test_a_service_that_answers_pings_may_take_its_time(start, protocol, monkeyp
 @pytest.mark.parametrize("letter", ["x", "é", "顔", "😀", '"', "\x01", "%"])
 def test_a_long_refusal_arrives_as_what_it_is(start, letter):
     name = "first" + letter * 3000
+    unnamed = pa.record_batch({f"{name[:250]}{number}": [1] for number in range(12)})
     with start().client(retry_seconds=0) as client:
         for _ in range(5):  # gRPC drops metadata between 8 and 16 KiB at random
             with pytest.raises(InputError, match="columns are: first"):
-                client.score(batch(["p"]).rename_columns({"probe_id": name}))
+                client.score(unnamed)
             with pytest.raises(InputError, match="no matcher called 'first"):
                 client.accept(name)

@@ -11,7 +11,7 @@ from streamfuse.errors import InputError
 from streamfuse.runtime.outbox import results as paging
 from tests.support.brokers import Memory
 from tests.support.probes import batch, post, row
-from tests.support.programs import eventually
+from tests.support.waiting import eventually
 
 
 def sequences(batches):

@@ -19,9 +19,14 @@ from streamfuse import InputError, SettingsError
 from streamfuse.analysis.simulate import MATCHERS, Simulation
 from streamfuse.plugin import AlertRule, Fuser, Normalizer, Notifier, Sink, Source
 from streamfuse.plugin.registry import Registry
+from streamfuse.runtime.erasure import Erasure
+from streamfuse.runtime.erasure.messages import Messages
+from streamfuse.runtime.sources.progress import Received
 from streamfuse.scoring.settings import MatcherSettings, Settings
-from streamfuse.service.codecs.arrow import read_stream
+from streamfuse.service.access import Access, Address
+from streamfuse.service.codecs.arrow import read_stream, write_stream
 from streamfuse.service.codecs.json import read_change, read_labels, read_probes, result_rows, write_json
+from streamfuse.service.streams.decoding import decode
 from tests.support.probes import batch, post, row, submit
 
 ROUNDS = 500
@@ -114,6 +119,44 @@ def test_damaged_json(start):
         )
         labels = json.dumps(damaged_json({"labels": [{"probe_id": number, "truth": "ann"}]}, chance))
         service.label(read_labels(labels.encode(), service.limits)).result(60)
+
+    outcomes(attempt)
+
+
+@pytest.mark.parametrize("form", ["json", "arrow"])
+def test_a_damaged_message_is_set_aside_or_can_be_erased_from(start, form):
+    service, erasing = start().service, Messages(Erasure(["mallory"]))
+    rows, probes = [row("p", winner="mallory", truth="mallory", note="a")], batch(["p"], winner="mallory")
+
+    def decoded(body):
+        return decode(
+            Received("s", "0", "0", 0.0, False, body), service.plan, service.columns, service.limits
+        )
+
+    def attempt(number, chance):
+        body = write_stream(probes) if form == "arrow" else json.dumps(damaged_json(rows, chance)).encode()
+        body = damaged_bytes(body, chance) if form == "arrow" or number % 3 == 0 else body
+        erasing.may_hold(body)
+        decoded(body)
+        try:
+            assert "'mallory'" not in repr(decoded(erasing.erased(body)).submission.batch.to_pylist())
+        except InputError as error:
+            raise AssertionError("erasing spoiled a valid message") from error
+
+    outcomes(attempt)
+
+
+def test_damaged_addresses_and_credentials():
+    access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), "secret")
+
+    def attempt(number, chance):
+        header = damaged_bytes(chance.choice([b"Bearer secret", b"Basic OnNlY3JldA=="]), chance)
+        assert (
+            not access.admits(header.decode("latin-1")) or b"secret" in header or b"Basic" in header.title()
+        )
+        text = damaged_bytes(chance.choice([b"localhost:8000", b"[::1]:80", b"8000"]), chance)
+        address = Address.parse(text.decode(errors="surrogateescape"))
+        assert 0 <= address.port < 2**16
 
     outcomes(attempt)
 

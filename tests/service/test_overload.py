@@ -13,8 +13,8 @@ from pyarrow import flight
 
 from streamfuse.service.flight import exchange
 from streamfuse.service.flight import server as flight_api
-from tests.support.actors import wait_until
 from tests.support.probes import POISON, batch, post, row, submit, traffic
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_a_full_service_says_when_to_come_back(start, gate):
     assert (response.status_code, response.headers["retry-after"]) == (429, "1")
     with server.client("http") as client, ThreadPoolExecutor(1) as thread:
         retried = thread.submit(client.score, batch(["r"]))
-        wait_until(lambda: traffic(server)["refusals"]["429"] >= 2)
+        eventually(lambda: traffic(server)["refusals"]["429"] >= 2)
         gate.open.set()
         assert retried.result()["sequence"].to_pylist() == [3]
 
@@ -73,7 +73,7 @@ def test_flight_holds_a_fast_producer_back_instead_of_refusing(start, stream):
     for number in range(40):
         writer.write_batch(batch([number], "face"))
     writer.done_writing()
-    wait_until(lambda: traffic(server)["pending"] == 10)
+    eventually(lambda: traffic(server)["pending"] == 10)
     for number in range(40):
         assert traffic(server)["pending"] <= 10
         post(server, row(number, "iris"))
@@ -131,13 +131,13 @@ def test_the_parts_of_clients_that_vanish_still_count_and_leave_nothing_behind(s
     writer.write_batch(batch(["p"], "face"))
     with connect(server, len(body)) as connection:
         connection.sendall(body)
-        wait_until(lambda: traffic(server)["pending"] == 2)
+        eventually(lambda: traffic(server)["pending"] == 2)
     reader.cancel()
     assert [result["partial"] for result in post(server, row("p", "iris"), row("q", "iris"))] == [
         False,
         False,
     ]
-    wait_until(lambda: "answers" not in [thread.name for thread in threading.enumerate()])
+    eventually(lambda: "answers" not in [thread.name for thread in threading.enumerate()])
 
 
 def test_bodies_on_their_way_in_are_bounded_together(start):
@@ -146,11 +146,11 @@ def test_bodies_on_their_way_in_are_bounded_together(start):
     connections = [connect(server, size) for _ in range(8)]
     for connection in connections:
         connection.sendall(b" " * (size - 1))
-    wait_until(lambda: server.http.post("/v1/probes", json=large).status_code == 429)
+    eventually(lambda: server.http.post("/v1/probes", json=large).status_code == 429)
     assert len(post(server, row("small"))) == 1
     for connection in connections:
         connection.close()
-    wait_until(lambda: server.http.post("/v1/probes", json=large).status_code == 200)
+    eventually(lambda: server.http.post("/v1/probes", json=large).status_code == 200)
 
 
 def test_refused_bodies_do_not_wait_for_the_garbage_collector(start):

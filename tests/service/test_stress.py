@@ -19,9 +19,9 @@ from streamfuse.service.codecs.arrow import ARROW, write_stream
 from streamfuse.service.flight import exchange
 from streamfuse.service.flight import server as flight_api
 from streamfuse.service.http import connections, transfers
-from tests.support.actors import wait_until
 from tests.support.probes import MATCHERS, batch, post, row, submit, traffic
 from tests.support.serving import serving
+from tests.support.waiting import eventually
 
 MIB = 2**20
 
@@ -166,11 +166,11 @@ def test_unread_answers_are_counted_and_make_way(large_answer, connect, monkeypa
     assert len(post(server, row("small"))) == 1
     for connection in unread:
         connection.close()
-    wait_until(lambda: server.http.get("/v1/probes/p").status_code == 200)
+    eventually(lambda: server.http.get("/v1/probes/p").status_code == 200)
 
     monkeypatch.setattr(account, "STALL_SECONDS", 0.5)
     assert [status(connect(server, get("/v1/probes/p"))) for _ in range(2)] == [200, 200]
-    wait_until(lambda: server.http.get("/v1/probes/p").status_code == 200, 30)
+    eventually(lambda: server.http.get("/v1/probes/p").status_code == 200, 30)
 
 
 def test_an_unread_answer_is_timed_out(large_answer, connect, monkeypatch):
@@ -179,7 +179,7 @@ def test_an_unread_answer_is_timed_out(large_answer, connect, monkeypatch):
     unread = [connect(large_answer, get("/v1/probes/p")) for _ in range(2)]
     assert list(map(status, unread)) == [200, 200]
     monkeypatch.setattr(transfers, "TRANSFER_SECONDS", 60)
-    wait_until(lambda: large_answer.http.get("/v1/probes/p").status_code == 200, 30)
+    eventually(lambda: large_answer.http.get("/v1/probes/p").status_code == 200, 30)
     assert bytes_until_closed(unread[0]) < 10 * MIB
 
 
@@ -187,10 +187,10 @@ def test_stalled_uploads_let_small_requests_through_and_then_make_way(start, con
     monkeypatch.setattr(account, "STALL_SECONDS", 2)
     server = start(request_bytes=MIB)
     stalled = [connect(server, upload(MIB) + bytes(MIB - 10)) for _ in range(2)]
-    wait_until(lambda: status(connect(server, upload(MIB // 2) + bytes(MIB // 2))) == 429)
+    eventually(lambda: status(connect(server, upload(MIB // 2) + bytes(MIB // 2))) == 429)
     with server.client(protocol, retry_seconds=0) as client:
         assert len(client.score(batch(["small"]))) == 1
-    wait_until(lambda: post_arrow(server, padded(["large"], MIB // 2)).status_code == 200, 30)
+    eventually(lambda: post_arrow(server, padded(["large"], MIB // 2)).status_code == 200, 30)
     assert bytes_until_closed(stalled[0]) == 0
 
 
@@ -198,7 +198,7 @@ def test_batches_that_wait_on_many_streams_are_bounded_together(start, send):
     server = start(request_bytes=MIB)
     readers = [send(server, padded([number], 900_000, "face")) for number in range(12)]
     # The matcher's share holds two, and two more may wait.
-    wait_until(lambda: traffic(server)["refusals"].get("429") == 8)
+    eventually(lambda: traffic(server)["refusals"].get("429") == 8)
     assert traffic(server)["pending"] == 2
     others = send(server, batch(range(12), "iris"))
     answered = []
@@ -215,12 +215,31 @@ def test_unread_flight_answers_are_dropped_when_others_need_the_room(start, send
     server = start(request_bytes=8 * MIB)
     with ThreadPoolExecutor(1) as thread:
         sending = thread.submit(send, server, *(padded([number], 4 * MIB) for number in range(30)))
-        wait_until(lambda: server.service.summary()["probes"] > 4)
+        eventually(lambda: server.service.summary()["probes"] > 4)
         with server.client() as client:
             assert len(client.score(padded(["other"], 6 * MIB))) == 1
         reason = next(reason for _, reason in sending.result() if reason)
     assert "unread" in json.loads(reason.to_pybytes())["detail"]
     assert server.service.summary()["probes"] < 30
+
+
+def test_frozen_flight_clients_do_not_shut_out_http(start, send):
+    server = start(request_bytes=32 * MIB)
+    for number in range(3):
+        send(server, padded([number], 30 * MIB))
+        eventually(lambda number=number: traffic(server)["requests"] > number)
+    assert post_arrow(server, padded(["other"], 2 * MIB)).status_code == 200
+
+
+def test_labels_that_wait_over_flight_are_bounded_together(start, gate):
+    server = start(request_bytes=MIB, **gate.options)
+    body = json.dumps([{"probe_id": f"p{number}", "truth": "ann"} for number in range(2500)]).encode()
+    gate.hold(server)
+    with flight.connect(server.flight_url) as client, ThreadPoolExecutor(6) as threads:
+        calls = [threads.submit(lambda: list(client.do_action(("labels", body)))) for _ in range(6)]
+        eventually(lambda: traffic(server)["refusals"].get("429") == 4)
+        gate.open.set()
+        assert sum(call.exception() is None for call in calls) == 2
 
 
 def test_followers_over_flight_are_bounded_and_give_their_room_back(start, monkeypatch):
@@ -271,7 +290,7 @@ def test_waiting_requests_leave_connections_for_health_checks(start, connect, mo
     monkeypatch.setattr(connections, "MAX_CONNECTIONS", 16)
     server = start()
     waiting = [connect(server, get("/v1/results?wait=30")) for _ in range(14)]
-    wait_until(lambda: status(connect(server, get("/v1/summary"))) == 429)
+    eventually(lambda: status(connect(server, get("/v1/summary"))) == 429)
     assert status(connect(server, get("/healthz"))) == 200
     submit(server, batch(["p"]))
     assert 200 in set(map(status, waiting)) <= {200, 429}
@@ -292,6 +311,17 @@ def test_a_huge_change_is_refused_without_holding_up_scoring(start, gate, patch,
     response = server.http.patch("/v1/settings", json=patch, timeout=30)
     gate.open.set()
     assert words in response.json()["detail"]
+
+
+def test_erasures_go_one_at_a_time_and_a_huge_one_is_refused_at_once(start, gate):
+    server, ids = start(**gate.options), [f"person-{number}" for number in range(1001)]
+    post(server, row("p", winner=ids[999]))
+    gate.hold(server)
+    assert server.http.post("/v1/erase", json={"ids": ids}, timeout=30).status_code in (400, 413)
+    erasing = server.service.erase(ids[:1000])
+    assert server.http.post("/v1/erase", json={"ids": ["bo"]}, timeout=30).status_code == 429
+    gate.open.set()
+    assert erasing.result(60)["answers"] == 1
 
 
 @pytest.mark.parametrize("value", [1, [1]])

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 import psutil
 
+from tests.support.waiting import eventually
+
 SCORING, PARTITION = "ScoringActor", "PartitionActor"
 
 
@@ -20,7 +22,7 @@ def actor_pids(driver, kind):
 
 
 def wait_for_actors(driver, kind, count=1, seconds=120):
-    wait_until(lambda: len(actor_pids(driver, kind)) >= count, seconds)
+    eventually(lambda: len(actor_pids(driver, kind)) >= count, seconds)
     return actor_pids(driver, kind)
 
 
@@ -30,13 +32,6 @@ def survivors(processes, seconds=30):
     while (alive := list(filter(_runs, processes))) and time.monotonic() < deadline:
         time.sleep(0.05)
     return alive
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.05)
 
 
 def _runs(process):

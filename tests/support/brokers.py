@@ -12,7 +12,8 @@ import nats
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from streamfuse.plugin import Message, Sink, Source, hookimpl
-from tests.support.programs import eventually, free_address, program
+from tests.support.programs import free_address, program
+from tests.support.waiting import eventually
 
 
 class Nats:

@@ -16,15 +16,16 @@ import nats
 import psutil
 
 from streamfuse.analysis.faults import Fault
-from streamfuse.batch.keys import piece_of, rows_by_partition
+from streamfuse.batch.keys import rows_by_partition, take_rows
 from streamfuse.runtime.store import Location
 from streamfuse.service.codecs.arrow import write_stream
-from tests.support.actors import PARTITION, actor_pids, wait_until
+from tests.support.actors import PARTITION, actor_pids
 from tests.support.brokers import Nats
 from tests.support.crashes import MATCHERS, SIMULATION, assert_same
 from tests.support.nodes import three_nodes
 from tests.support.serving import serving
 from tests.support.stores import Files, postgres, s3
+from tests.support.waiting import eventually
 
 PARTITIONS, SIZE, PAUSE, DEADLINE = 4, 40, 0.5, 1.0
 FAULTS = (
@@ -47,7 +48,9 @@ def messages(number):
         probes = Fault("shuffled", MATCHERS[number // 100 % 4])(probes)
     for home, rows in rows_by_partition(probes, None, PARTITIONS).items():
         for matchers in (MATCHERS[:2], MATCHERS[2:])[: 1 if number % 17 == 5 else 2]:
-            found.append((f"in.{home}", write_stream(piece_of(probes, rows).select(["probe_id", *matchers]))))
+            found.append(
+                (f"in.{home}", write_stream(take_rows(probes, rows).select(["probe_id", *matchers])))
+            )
     if number % 5 == 0:
         found.append(("in.labels", json.dumps(probes.select(["probe_id", "truth"]).to_pylist()).encode()))
     return found, {home: len(rows) for home, rows in rows_by_partition(probes, None, PARTITIONS).items()}
@@ -99,7 +102,7 @@ class Cluster:
             self._await_progress(watching)
             seconds = time.monotonic() - began
         for number in self._doors:
-            wait_until(lambda number=number: self._settled(number))
+            eventually(lambda number=number: self._settled(number))
         return Round(fault, seconds)
 
     def finish(self):
@@ -150,7 +153,7 @@ class Cluster:
             found = self._partitions(door)
             return found and all(own["probes"] > mark for own, mark in zip(found, marks, strict=True))
 
-        wait_until(moved, 240)
+        eventually(moved, 240)
 
     def _settled(self, door):
         http = self._doors[door][0].http
@@ -208,11 +211,11 @@ class Cluster:
             time.sleep(0.5)
             return [own["probes"] for own in self._partitions(0)] == self._published
 
-        wait_until(stored, 600)
-        wait_until(lambda: self.broker.count(name) >= sum(self._published))
+        eventually(stored, 600)
+        eventually(lambda: self.broker.count(name) >= sum(self._published))
         time.sleep(DEADLINE)  # for the labels that waited for the last probes
         self._close_doors()
-        wait_until(lambda: not self._actors(0) + self._actors(1))
+        eventually(lambda: not self._actors(0) + self._actors(1))
         with mock.patch.dict(os.environ, self.bucket.environment):
             files = Files(Location(self.bucket.uri(name), self.database.url))
             results = files.table().sort_by("sequence").to_pylist()

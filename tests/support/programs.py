@@ -3,12 +3,13 @@
 import shutil
 import socket
 import subprocess
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
+
+from tests.support.waiting import eventually
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -16,17 +17,6 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 def program(*names):
     """The path of a program that goes by any of these names. Without it the test is skipped."""
     return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
-
-
-def eventually(check, seconds=60):
-    """The first true value that `check` gives."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            if found := check():
-                return found
-        time.sleep(0.05)
-    pytest.fail(f"still waiting after {seconds} s")
 
 
 def free_address():

@@ -22,8 +22,9 @@ from streamfuse.service.access import Access, Address
 from streamfuse.service.limits import Limits
 from streamfuse.service.server import serving as serving_on_threads
 from streamfuse.service.service import Service
-from tests.support.actors import survivors, wait_until
+from tests.support.actors import survivors
 from tests.support.cli import STREAMFUSE
+from tests.support.waiting import eventually
 
 
 @dataclass
@@ -70,7 +71,7 @@ def serving(out, matchers, *options, token=None, workers=0, env=None, prefix=())
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, env=environment)
         log = Path(output.name)
         try:
-            wait_until(lambda: "Ready at" in log.read_text() or process.poll() is not None, 300)
+            eventually(lambda: "Ready at" in log.read_text() or process.poll() is not None, 300)
             assert process.poll() is None, log.read_text()
             urls = dict(line.partition(": ")[::2] for line in log.read_text().splitlines())
             with http_client(urls["HTTP"], token) as http:
@@ -92,6 +93,7 @@ def serving_here(
     store=None,
     sources=(),
     sinks=(),
+    listeners=(),
     **limits,
 ):
     """The same servers on threads, which start in no time. `store` has the options of Store."""
@@ -105,6 +107,7 @@ def serving_here(
             LocalEngine(capacity=3),
             opened,
             limits,
+            listeners,
             sources=[registry.make(Source, own) for own in sources],
             sinks=[registry.make(Sink, own) for own in sinks],
         )

@@ -15,7 +15,8 @@ import psycopg
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from tests.support.programs import eventually, free_address, program
+from tests.support.programs import free_address, program
+from tests.support.waiting import eventually
 
 PASSWORD = "pa55-w0rd"
 

@@ -16,10 +16,10 @@ from streamfuse import InputError, PluginError, Scorer, SettingsError, Streamfus
 from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 from streamfuse_ray import RayScorer, cluster
-from tests.support.actors import wait_until
 from tests.support.cli import STREAMFUSE
 from tests.support.engines import MATCHERS, assert_same, cut, opened, run, run_here, troubled_stream
 from tests.support.nodes import HEALTH_CHECKS, three_nodes
+from tests.support.waiting import eventually
 
 PLUGIN = """
 from streamfuse.plugin import Normalizer, hookimpl
@@ -88,7 +88,7 @@ def nodes(tmp_path_factory):
 def _idle_cluster():
     """An earlier test's actors give their CPUs back a moment after they are closed."""
     if ray.is_initialized():
-        wait_until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"])
+        eventually(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"])
 
 
 @pytest.fixture(scope="module")

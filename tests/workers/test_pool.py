@@ -18,8 +18,9 @@ from streamfuse.service.limits import Limits
 from streamfuse.service.service import Service
 from streamfuse_ray import pool
 from streamfuse_ray.actors import ScoringActor
-from tests.support.actors import SCORING, actor_pids, survivors, wait_for_actors, wait_until
+from tests.support.actors import SCORING, actor_pids, survivors, wait_for_actors
 from tests.support.engines import MATCHERS, assert_same, cut, opened, run, run_here, troubled_stream
+from tests.support.waiting import eventually
 
 RAISES, CRASHES, HANGS, SLOW = 1001, 1002, 1003, 1004
 
@@ -141,9 +142,9 @@ def test_an_idle_service_is_unready_until_it_has_an_actor_again(engine, tmp_path
         assert service.unready is None
         for pid in actor_pids(os.getpid(), SCORING):
             os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: service.unready == "No scoring actor is running.")
+        eventually(lambda: service.unready == "No scoring actor is running.")
         monkeypatch.setattr(engine._scorers, "_create", create)
         for member in engine._scorers._members:
             ray.kill(member.handle)
-        wait_until(lambda: service.unready is None)
+        eventually(lambda: service.unready is None)
         assert not service.failed

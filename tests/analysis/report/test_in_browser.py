@@ -1,5 +1,7 @@
 """The reports of evaluate and predict, as a browser shows them on a phone."""
 
+from importlib.metadata import version
+
 import pytest
 
 from tests.support.browser import chromium
@@ -48,6 +50,9 @@ def test_the_page_stands_alone_and_shows_the_figures_and_settings(report):
         )
     assert page.locator("img").count() == 0
     assert "-77" in page.locator("section").last.inner_text()
+    notes = page.locator("section", has_text="Made by").inner_text()
+    assert f"streamfuse {version('streamfuse')}" in notes
+    assert all(warning in notes for warning in figures.get("warnings", ()))
 
 
 def test_long_names_leave_room_for_numbers_and_plots_can_be_read(report):

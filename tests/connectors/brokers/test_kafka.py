@@ -16,8 +16,9 @@ from streamfuse.plugin.registry import Registry
 from streamfuse.testing import check_sink, check_source
 from tests.support.brokers import Kafka
 from tests.support.probes import MATCHERS, row
-from tests.support.programs import eventually, free_address
+from tests.support.programs import free_address
 from tests.support.serving import serving_here
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

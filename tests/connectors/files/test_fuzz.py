@@ -10,7 +10,7 @@ import pytest
 from streamfuse import InputError
 from tests.support.sources import mixed_batch, save, source, write
 
-ROUNDS = int(os.environ.get("STREAMFUSE_FUZZ_ROUNDS", 60))
+ROUNDS = 60 * int(os.environ.get("STREAMFUSE_FUZZ") or 1)
 
 TEXTS = {
     "table": "probe_id,candidate_id,truth,enrolled,time,matcher,score\n"

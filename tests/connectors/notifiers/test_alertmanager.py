@@ -8,7 +8,8 @@ from streamfuse.connectors.notifiers.alertmanager import Alertmanager
 from streamfuse.runtime.outbox import delivery
 from streamfuse.runtime.outbox.delivery import make_workers
 from tests.support.alerting import log_alert, open_store
-from tests.support.programs import alertmanager, eventually, free_address
+from tests.support.programs import alertmanager, free_address
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from streamfuse.plugin.registry import Registry
 from streamfuse.runtime.outbox import notices
 from streamfuse.runtime.outbox.delivery import delivering, make_workers
 from tests.support.alerting import log_alert, open_store
-from tests.support.programs import eventually
+from tests.support.waiting import eventually
 
 
 def ids(hook):

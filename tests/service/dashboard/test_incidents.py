@@ -139,6 +139,11 @@ def test_plain_text_is_unchanged_and_no_other_separator_begins_a_formula():
     assert [cell("a;=1"), cell("a\t@b")] == ["a;'=1", "a\t'@b"]
 
 
+def test_a_long_run_of_separators_is_passed_in_one_go():
+    text = "a" + "\t" * 10**5  # minutes, if each looked at all that follow it
+    assert cell(f"{text}=1") == f"{text}'=1"
+
+
 def test_the_route_pages_and_dates_each_onset_by_its_probe(tmp_path):
     with serving_here(tmp_path, NAMES, settings={"by": "site"}) as server:
         feed = Feed()
@@ -151,6 +156,12 @@ def test_the_route_pages_and_dates_each_onset_by_its_probe(tmp_path):
         ]
         began = server.http.get(f"/v1/probes/probe-{first['onset']['sequence']}").json()["audit"]["time"]
         assert first["onset"]["time"] == began <= first["fired"]["time"]
+        (mark,) = (
+            own
+            for own in server.http.get("/dashboard/history").json()["marks"]
+            if own.get("incident") == first["id"]
+        )
+        assert mark["from"] == datetime.fromisoformat(began).timestamp()
         for query, expected in [("limit=1", [first]), (f"after={first['id']}", [second])]:
             assert server.http.get(f"/v1/incidents?{query}").json()["incidents"] == expected
         assert server.http.get("/v1/incidents?limit=101").status_code == 400

@@ -16,8 +16,8 @@ from tests.support.browser import opened
 from tests.support.feed import MARKUP, NAMES, Feed
 from tests.support.partitions import ThreadHost, front_door
 from tests.support.probes import MATCHERS, post, row
-from tests.support.programs import eventually
 from tests.support.serving import serving, serving_here
+from tests.support.waiting import eventually
 
 TOKEN = "open-sesame"
 SITES = ["airport", "depot", "harbour", "station"]

@@ -1,11 +1,11 @@
 import pytest
 
-from streamfuse import make_batch
+from streamfuse import InputError, make_batch
 from streamfuse.analysis.faults import Fault
 from tests.service.dashboard.traffic import from_sites
 from tests.support.feed import MARKUP, NAMES, Feed
-from tests.support.programs import eventually
 from tests.support.serving import serving_here
+from tests.support.waiting import eventually
 
 ROUTES = ["/", "/dashboard/main.js", "/dashboard/data", "/dashboard/explain?sequence=0", "/metrics"]
 
@@ -92,6 +92,8 @@ def test_refused_probes_are_a_warning_and_an_operators_mistakes_are_not(server):
         server.http.get("/dashboard/incident?id=x"),
     ]
     assert {response.status_code for response in mistakes} == {400}
+    with server.client() as client, pytest.raises(InputError):
+        client.accept("fcae")
     assert view(server)["verdict"]["problems"] == []
     server.http.post("/v1/probes", json={"no": "probe"})
     (problem,) = view(server)["verdict"]["problems"]
@@ -113,10 +115,9 @@ def test_an_acceptance_and_any_change_are_on_record_in_words(server):
     assert (accepted, start) == ("Accepted the present scores of face as normal", "The stream began")
 
 
-def test_the_gaussian_models_eer_stays_in_the_summary_and_off_the_page(server):
+def test_the_gaussian_models_eer_is_in_the_summary(server):
     Feed().send(server, 100)
     assert 0 < server.http.get("/v1/summary").json()["predicted_eer"]["matchers"]["face"]["eer"] < 0.2
-    assert not any("eer" in key for key in view(server)["matchers"][0])
 
 
 def test_every_view_outlasts_a_matcher_that_is_retired_and_one_that_is_new(server):

@@ -12,8 +12,8 @@ from streamfuse.service.codecs.arrow import write_stream
 from streamfuse.service.streams import consumer
 from tests.support.brokers import Memory
 from tests.support.probes import MATCHERS, POISON, Gate, batch, post, row, submit
-from tests.support.programs import eventually
 from tests.support.serving import serving_here
+from tests.support.waiting import eventually
 
 
 def body(*rows):

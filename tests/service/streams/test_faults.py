@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from streamfuse.service.codecs.arrow import write_stream
 from tests.support.brokers import Nats
 from tests.support.crashes import MATCHERS, assert_same, troubled_batch
-from tests.support.programs import eventually
 from tests.support.serving import serving
+from tests.support.waiting import eventually
 
 SIZE, BATCHES, DEADLINE = 10, 120, 1.5
 PASSWORD = "open-sesame"

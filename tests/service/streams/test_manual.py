@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from tests.support.brokers import Nats
-from tests.support.programs import eventually
 from tests.support.serving import serving_here
+from tests.support.waiting import eventually
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "streams.md").read_text()
 

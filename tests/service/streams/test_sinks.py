@@ -14,8 +14,8 @@ from streamfuse.runtime.checkpoint import Checkpoint
 from streamfuse.service.streams import sinks
 from tests.support.brokers import Memory
 from tests.support.probes import MATCHERS, batch, post, row
-from tests.support.programs import eventually
 from tests.support.serving import serving_here
+from tests.support.waiting import eventually
 
 ALERT = Alert(rule="matcher_failure", state="firing", matcher="face", sequence=0, message="Broken.")
 FORGETFUL = {"retention_seconds": 1e-6}
