@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from streamfuse.plugin import Message, Record, Sink, Source
 from streamfuse.plugin.connector import Connector
 
 TIMEOUT = 10.0
-POLL_SECONDS = 0.05
+POLL_SECONDS, CHECK_SECONDS = 0.05, 0.25
 # A fetch asks for as many messages as would take this much room at the server's largest size.
 FETCH_BYTES = 64 * 2**20
 
@@ -97,6 +97,15 @@ class _Nats(Connector):
         async def note(error: Exception) -> None:
             causes[:] = [error]
 
+        async def while_connected(work: Awaitable[Any]) -> Any:
+            """The library would let a request on a closed connection wait out its timeout."""
+            task = asyncio.ensure_future(work)
+            while not (await asyncio.wait([task], timeout=CHECK_SECONDS))[0]:
+                if not client.is_connected:
+                    task.cancel()
+                    raise ConnectionError("the server has closed the connection")
+            return task.result()
+
         with asyncio.Runner() as runner:
             client = Client()
             connecting = client.connect(
@@ -112,7 +121,7 @@ class _Nats(Connector):
             )
             try:
                 runner.run(connecting)
-                yield client, runner.run
+                yield client, lambda work: runner.run(while_connected(work))
             except (NoServersError, TimeoutError) as error:
                 raise (causes or [error])[0] from None
             finally:
