@@ -41,10 +41,14 @@ def fill_unlisted(results: Floats, listed: Bools, lowest: float, filled: Floats)
         given, known, row = results[probe], listed[probe].view(np.uint8), filled[probe]
         floor = lowest
         if floor == -np.inf:
-            floor, ceiling = LARGEST, -LARGEST
+            # In passes of their own: together they would not be vectorized, and would branch on every cell.
             for cell in range(len(row)):
-                floor = min(floor, choose(known[cell] != 0, given[cell], LARGEST))
-                ceiling = max(ceiling, choose(known[cell] != 0, given[cell], -LARGEST))
-            floor -= floor == ceiling
+                row[cell] = choose(known[cell] != 0, given[cell], LARGEST)
+            floor, higher = LARGEST, 0
+            for cell in range(len(row)):
+                floor = min(floor, row[cell])
+            for cell in range(len(row)):
+                higher += (known[cell] != 0) & (row[cell] > floor)
+            floor -= not higher
         for cell in range(len(row)):
             row[cell] = choose(known[cell] != 0, given[cell], floor)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from streamfuse.arrays import AnyArray, Bools, Floats, Ints, frozen
-from streamfuse.scoring.kernels.compiled import choose, count_bits, kernel
+from streamfuse.scoring.kernels.compiled import choose, kernel
 from streamfuse.scoring.kernels.scan import Reading, is_valid
-from streamfuse.scoring.kernels.simd import LANES, at_least
 
 # Scores that are counted at a time, so that they stay in the nearest cache.
 STRETCH = 4096
@@ -58,7 +57,7 @@ def _count_at_least(
                     is_valid(stored[column], reading), reading.sign * stored[column], np.nan
                 )
             for cell in range(levels.shape[1]):
-                level, count = levels[probe, cell], 0
-                for start in range(0, len(stored), LANES):
-                    count += count_bits(at_least(valid[: len(stored)], start, 1.0, level))
+                level, count = levels[probe, cell], np.int32(0)  # of 32 bits, to fill the vectors
+                for column in range(np.uint64(len(stored))):
+                    count = np.int32(count + (valid[column] >= level))
                 counts[probe, cell] += count

@@ -5,7 +5,6 @@ LLVM maps onto whatever the processor has. Each lane adds up its own scores in o
 bits in any batch.
 """
 
-from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -21,7 +20,8 @@ PREFETCH_BYTES = 4096
 
 _INDEX = ir.IntType(32)
 _COUNTS = ir.VectorType(_INDEX, LANES)
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+# Sums have fewer lanes, so that they fit beside the extremes in the 16 registers of AVX2.
+_SUMS = ir.VectorType(ir.DoubleType(), 8)
 
 
 class _Row:
@@ -84,20 +84,17 @@ class _Row:
                 builder.store(self.load_rest(start, self.size, padding), loaded)
         return builder.load(loaded)
 
+    def split(self, vector: Any, width: int) -> list[Any]:
+        kind = ir.VectorType(_INDEX, width)
+        return [
+            self.builder.shuffle_vector(vector, vector, ir.Constant(kind, list(range(first, first + width))))
+            for first in range(0, vector.type.count, width)
+        ]
+
     def fold(self, vector: Any, combine: Any) -> Any:
         """Combine the lanes pairwise, in a fixed order."""
-        width = LANES
-        while width > 1:
-            width //= 2
-            halves = [
-                self.builder.shuffle_vector(
-                    vector,
-                    vector,
-                    ir.Constant(ir.VectorType(_INDEX, width), list(range(first, first + width))),
-                )
-                for first in (0, width)
-            ]
-            vector = combine(*halves)
+        while vector.type.count > 1:
+            vector = combine(*self.split(vector, vector.type.count // 2))
         return self.builder.extract_element(vector, _INDEX(0))
 
     def greater(self, new: Any, old: Any) -> Any:
@@ -112,21 +109,21 @@ class _Tally:
 
     def __init__(self, row: _Row, origin: Any, missing: Any, limit: Any) -> None:
         self.row, self.builder = row, row.builder
-        self.origin, self.stand_in = row.spread(origin), row.spread_score(origin)
+        self.origin, self.stand_in = row.split(row.spread(origin), _SUMS.count)[0], row.spread_score(origin)
         self.missing, self.limit = row.spread_score(missing), row.spread_score(limit)
         self.count, self.total, self.squares, self.low, self.high = (
             cgutils.alloca_once_value(row.builder, ir.Constant(kind, first))
             for kind, first in [
-                (_COUNTS, 0),
-                (_DOUBLES, 0.0),
-                (_DOUBLES, 0.0),
+                (_INDEX, 0),
+                (_SUMS, 0.0),
+                (_SUMS, 0.0),
                 (row.vector, float("inf")),
                 (row.vector, float("-inf")),
             ]
         )
 
     def add_all(self, stored: Any) -> None:
-        self._update(self.count, self.builder.add, ir.Constant(_COUNTS, 1))
+        self._update(self.count, self.builder.add, _INDEX(LANES))
         self._add(stored, stored)
 
     def add_valid(self, stored: Any) -> None:
@@ -135,17 +132,22 @@ class _Tally:
         valid = builder.and_(
             builder.fcmp_ordered("<", size, self.limit), builder.fcmp_unordered("!=", stored, self.missing)
         )
-        self._update(self.count, builder.add, builder.zext(valid, _COUNTS))
+        self._update(self.count, builder.add, builder.ctpop(builder.bitcast(valid, _INDEX)))
         nothing = ir.Constant(row.vector, float("nan"))
         self._add(builder.select(valid, stored, self.stand_in), builder.select(valid, stored, nothing))
 
     def _add(self, for_sums: Any, for_extremes: Any) -> None:
         builder = self.builder
-        rise = builder.fsub(
-            for_sums if for_sums.type == _DOUBLES else builder.fpext(for_sums, _DOUBLES), self.origin
+        first, *others = (
+            builder.fsub(own if own.type == _SUMS else builder.fpext(own, _SUMS), self.origin)
+            for own in self.row.split(for_sums, _SUMS.count)
         )
-        self._update(self.total, builder.fadd, rise)
-        self._update(self.squares, partial(self.row.call, f"llvm.fmuladd.v{LANES}f64", _DOUBLES, rise), rise)
+        total, squares = first, builder.fmul(first, first)
+        for rise in others:
+            total = builder.fadd(total, rise)
+            squares = self.row.call(f"llvm.fmuladd.v{_SUMS.count}f64", _SUMS, rise, rise, squares)
+        self._update(self.total, builder.fadd, total)
+        self._update(self.squares, builder.fadd, squares)
         self._update(self.low, self.row.lesser, for_extremes)
         self._update(self.high, self.row.greater, for_extremes)
 
@@ -182,7 +184,7 @@ def sweep(
         best = builder.select(builder.fcmp_ordered(">", sign, sign.type(0)), high, builder.fneg(low))
         builder.store(best, _Row(context, builder, signature.args[6], peaks).pointer(stop.type(0)), align=1)
         results = [
-            builder.zext(row.fold(builder.load(tally.count), builder.add), stop.type),
+            builder.zext(builder.load(tally.count), stop.type),
             row.fold(builder.load(tally.total), builder.fadd),
             row.fold(builder.load(tally.squares), builder.fadd),
             context.cast(builder, row.fold(low, row.lesser), row.dtype, types.float64),
