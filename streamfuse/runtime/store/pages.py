@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from streamfuse.arrays import AnyArray
 from streamfuse.monitor.state import decode_state, encode_state
 from streamfuse.plugin import State
 
 PAGE_BYTES = 4000  # what one of SQLite's pages holds
 
 # By a field's path and a page number. Page 0 is JSON: a table's keys, an array's layout, or a value.
-Pages = dict[tuple[str, int], bytes]
+Key = tuple[str, int]
 
 
-def to_pages(state: State) -> Pages:
-    return dict(_pages(state, ""))
+def changed_pages(old: State | None, new: State) -> dict[Key, bytes | None]:
+    """What to write so that the rows of one state become those of another. None stands for a deletion."""
+    return dict(_pages(new, "") if old is None else _changes(old, new, ""))
 
 
 def from_pages(rows: Iterable[tuple[str, int, bytes]]) -> State:
@@ -39,7 +41,36 @@ def from_pages(rows: Iterable[tuple[str, int, bytes]]) -> State:
     return state
 
 
-def _pages(value: Any, path: str) -> Iterator[tuple[tuple[str, int], bytes]]:
+def _changes(old: Any, new: Any, path: str) -> Iterator[tuple[Key, bytes | None]]:
+    if isinstance(old, dict) and isinstance(new, dict) and list(old) == list(new):
+        for key, item in new.items():
+            if item is not old[key]:
+                yield from _changes(old[key], item, _child(path, key))
+    elif _are_alike(old, new):
+        yield from (((path, number), content) for number, content in _differing(old, new))
+    else:
+        earlier, later = dict(_pages(old, path)), dict(_pages(new, path))
+        yield from ((key, later.get(key)) for key in earlier | later if earlier.get(key) != later.get(key))
+
+
+def _are_alike(old: Any, new: Any) -> bool:
+    arrays = isinstance(old, np.ndarray) and isinstance(new, np.ndarray)
+    return arrays and old.dtype == new.dtype and old.shape == new.shape
+
+
+def _differing(old: AnyArray, new: AnyArray) -> Iterator[tuple[int, bytes]]:
+    whole, rest = divmod(new.nbytes, PAGE_BYTES)
+    if whole:
+        old, new = (np.ascontiguousarray(own).ravel().view(np.uint8) for own in (old, new))
+        before, after = (own[: whole * PAGE_BYTES].view(np.uint64).reshape(whole, -1) for own in (old, new))
+        for page in np.flatnonzero((before != after).any(axis=1)).tolist():
+            yield page + 1, after[page].tobytes()
+        old, new = old[whole * PAGE_BYTES :], new[whole * PAGE_BYTES :]
+    if rest and old.tobytes() != (content := new.tobytes()):
+        yield whole + 1, content
+
+
+def _pages(value: Any, path: str) -> Iterator[tuple[Key, bytes]]:
     if isinstance(value, dict):
         yield (path, 0), json.dumps({"keys": list(value)}).encode()
         for key, item in value.items():

@@ -71,13 +71,12 @@ class Postgres(Database):
                 self._unsent.append(Statement(statement, rows))
 
     def put(self, table: str, rows: Rows) -> None:
-        columns, key = TABLES[table].columns, TABLES[table].key
+        columns = TABLES[table].columns
         values = f"VALUES ({', '.join('?' * len(columns))})"
         if len(rows) > 1 and bytes not in columns.values():  # as arrays, which is several times faster
             values = f"SELECT * FROM unnest({', '.join(f'?::{TYPES[kind]}[]' for kind in columns.values())})"
             rows = [list(map(list, zip(*rows, strict=True)))]
-        again = ", ".join(f'"{name}" = excluded."{name}"' for name in columns)
-        self.change_each(f"INSERT INTO {table} {values} ON CONFLICT ({key}) DO UPDATE SET {again}", rows)
+        self.change_each(f"INSERT INTO {table} {values} {TABLES[table].upsert}", rows)
 
     @property
     def has_owner(self) -> bool:

@@ -68,7 +68,11 @@ class Sqlite(Database):
                 self._connection.executemany(statement, rows)
 
     def put(self, table: str, rows: Rows) -> None:
-        self.change_each(f"REPLACE INTO {table} VALUES ({','.join('?' * len(TABLES[table].columns))})", rows)
+        values = f"VALUES ({','.join('?' * len(TABLES[table].columns))})"
+        if table == "state":  # in place, so that only the pages whose bytes differ are logged
+            self.change_each(f"INSERT INTO state {values} {TABLES[table].upsert}", rows)
+        else:
+            self.change_each(f"REPLACE INTO {table} {values}", rows)
 
     @contextmanager
     def taking_over(self) -> Iterator[None]:

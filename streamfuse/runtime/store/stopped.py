@@ -46,6 +46,6 @@ class _AsStored(Store):
             raise SettingsError(f"{error} Give the stream's plugins with --plugin.") from error
         state = self._stored_state(configuration)
         self._schema = self._stored_schema()
-        if not self._pages:
+        if not self._written:
             parts.rename_columns(self._results, self._schema)
         return Start(Checkpoint(Snapshot.of(configuration, state)), flags, self._last_audit())

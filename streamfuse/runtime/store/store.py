@@ -28,7 +28,7 @@ from streamfuse.runtime.store.database import NoRoomError
 from streamfuse.runtime.store.exports import Exports
 from streamfuse.runtime.store.format1.state import migrated_state
 from streamfuse.runtime.store.location import Location
-from streamfuse.runtime.store.pages import Pages, from_pages, to_pages
+from streamfuse.runtime.store.pages import changed_pages, from_pages
 from streamfuse.runtime.store.reader import StoreReader, open_database
 from streamfuse.scoring.plan import Plan
 from streamfuse.scoring.results import result_schema
@@ -85,7 +85,7 @@ class Store(StoreReader):
                 database, self._home, self._results, self, flush_seconds, retention_seconds
             )
             self._unstored: Start | None = None
-            self._pages: Pages = {}
+            self._written: State | None = None  # as the table `state` has it
             try:
                 # One transaction, so that a refusal or a crash leaves even an older format as it was.
                 with database.taking_over():
@@ -93,9 +93,9 @@ class Store(StoreReader):
                     self.name: str = name or self.note("name") or f"streamfuse-{secrets.token_hex(4)}"
                     start = self._take_up(configuration, matchers, audit, partitions)
                     self.snapshot = start.checkpoint.snapshot
-                    self._unstored = start if self._pages else None
+                    self._unstored = start if self._written else None
                     written = self._write_start(start)
-                (self._schema, self._pages), self._unstored = written, None
+                (self._schema, self._written), self._unstored = written, None
             except NoRoomError:
                 if not self._unstored:
                     raise
@@ -127,7 +127,7 @@ class Store(StoreReader):
             self._store_start()
             with self._database.transaction(checkpoint=True):
                 written = self._write(checkpoint, self.snapshot.configuration)
-            (self._schema, self._pages), self.snapshot = written, checkpoint.snapshot
+            (self._schema, self._written), self.snapshot = written, checkpoint.snapshot
             self._exports.follow(checkpoint)
 
     def add_columns(self, schema: pa.Schema) -> None:
@@ -237,9 +237,9 @@ class Store(StoreReader):
             if self._unstored:
                 with self._database.transaction(checkpoint=True):
                     written = self._write_start(self._unstored)
-                (self._schema, self._pages), self._unstored = written, None
+                (self._schema, self._written), self._unstored = written, None
 
-    def _write_start(self, start: Start) -> tuple[pa.Schema, Pages]:
+    def _write_start(self, start: Start) -> tuple[pa.Schema, State]:
         self._database.set_note("note:name", json.dumps(self.name))
         self._database.set_note("flags", json.dumps(continuity.remembered(start.flags)))
         self._start = self._database.append("starts", [(time.time(), json.dumps(start.audit))])
@@ -260,7 +260,7 @@ class Store(StoreReader):
             first = Checkpoint(Snapshot.of(configuration, self._stored_state(configuration)))
             continuity.restart(first, self.location, before, flags, live=audit["input"] is None)
             self._schema = self._stored_schema()
-            if not self._pages:  # last, as no transaction can take it back
+            if not self._written:  # last, as no transaction can take it back
                 parts.rename_columns(self._results, self._schema)
         elif not matchers:
             raise SettingsError(f"{self.location} holds no stream yet. Name its matchers with --matchers.")
@@ -268,7 +268,7 @@ class Store(StoreReader):
             flags = (given := given.for_matchers(matchers)).stored()
             database.clear()
             first = Checkpoint(snapshot := Snapshot.of(given), plans=[NewPlan(0, snapshot.plan, "start")])
-            self._schema, self._pages = result_schema(()), {}
+            self._schema, self._written = result_schema(()), None
             if partitions:
                 self._schema = self._schema.append(PARTITION)
                 database.set_note("partitions", json.dumps(partitions))
@@ -281,15 +281,15 @@ class Store(StoreReader):
 
     def _stored_state(self, configuration: Configuration) -> State:
         rows = self._database.query("SELECT * FROM state ORDER BY field, page")
-        self._pages = {(path, page): content for path, page, content in rows}
         if rows:
-            return from_pages(rows)
+            self._written = from_pages(rows)
+            return self._written
         old = self._database.note("state")
         self._database.set_note("state", None)
         ((latest,),) = self._database.query("SELECT max(version) FROM plans")
         return migrated_state(decode_state(old), configuration.plan, latest)
 
-    def _write(self, checkpoint: Checkpoint, known: Configuration | None) -> tuple[pa.Schema, Pages]:
+    def _write(self, checkpoint: Checkpoint, known: Configuration | None) -> tuple[pa.Schema, State]:
         database, now, schema = self._database, time.time(), self._schema
         configuration, plan, state = checkpoint.snapshot
         if configuration is not known:
@@ -300,7 +300,7 @@ class Store(StoreReader):
                 schema = parts.widened(schema, batch.schema)
         if schema is not self._schema:
             self._write_schema(schema)
-        pages = self._write_state(state)
+        self._write_state(state)
         journal.write(database, checkpoint.results)
         database.put(
             "commits", [(own["sequence"][0].as_py(), now, self._start) for own in checkpoint.results[:1]]
@@ -320,7 +320,7 @@ class Store(StoreReader):
             self.inbox.write(checkpoint.progress, now)
         if self._horizon:
             self._remember(checkpoint)
-        return schema, pages
+        return schema, state
 
     def _origin(self, correction: Correction) -> int | None:
         return correction.alert.figures["partition"] if self._holds_partitions else None
@@ -328,13 +328,12 @@ class Store(StoreReader):
     def _write_schema(self, schema: pa.Schema) -> None:
         self._database.set_note("schema", base64.b64encode(schema.serialize()).decode())
 
-    def _write_state(self, state: State) -> Pages:
-        old, new = self._pages, to_pages(state)
-        self._database.put("state", [(*key, own) for key, own in new.items() if old.get(key) != own])
+    def _write_state(self, state: State) -> None:
+        changes = changed_pages(self._written, state).items()
+        self._database.put("state", [(*key, own) for key, own in changes if own is not None])
         self._database.change_each(
-            "DELETE FROM state WHERE field = ? AND page = ?", list(old.keys() - new.keys())
+            "DELETE FROM state WHERE field = ? AND page = ?", [key for key, own in changes if own is None]
         )
-        return new
 
     def _remember(self, checkpoint: Checkpoint) -> None:
         digests, rows = checkpoint.digests, []

@@ -14,6 +14,11 @@ class Table(NamedTuple):
     def key(self) -> str:
         return ", ".join(f'"{name}"' for name in list(self.columns)[: self.keys])
 
+    @property
+    def upsert(self) -> str:
+        again = ", ".join(f'"{name}" = excluded."{name}"' for name in list(self.columns)[self.keys :])
+        return f"ON CONFLICT ({self.key}) DO {f'UPDATE SET {again}' if again else 'NOTHING'}"
+
     def definition(self, types: dict[type, str]) -> str:
         columns = ", ".join(f'"{name}" {types[kind]}' for name, kind in self.columns.items())
         return f"({columns}, PRIMARY KEY ({self.key}))"
