@@ -25,6 +25,8 @@ from streamfuse.scoring.results import numbered, result_schema
 
 # A group commit holds no more results than this.
 COMMIT_BYTES = 2 * 2**20
+# On a slow store it waits this many times as long as the last commit took, but only so many times longer.
+COMMIT_RATIO = 5
 # After a change of plan, a long batch goes on this many probes at a time, so that another wastes little.
 RESCORED_PROBES = 4096
 
@@ -41,7 +43,7 @@ class Partition:
     The engine scores ahead on the guess that the plan will stay. The monitor takes the evidence in order,
     and whatever follows a change of plan is scored again. A job that fails changes nothing.
 
-    While more work waits, results are held for up to `commit_seconds` and committed together. `listeners`
+    While more work waits, results are held for `commit_seconds` or so and committed together. `listeners`
     get each checkpoint once it is committed. A partition is used from one thread.
     """
 
@@ -51,7 +53,7 @@ class Partition:
         self.store, self.engine = store, engine or LocalEngine()
         self.listeners: list[Callable[[Checkpoint], None]] = []
         self.digests: Callable[[str], Mapping[str, int]] | None = None
-        self._commit_seconds = commit_seconds
+        self._commit_seconds = self._hold_seconds = commit_seconds
         self._queue = Batcher()
         self._in_flight: deque[_InFlight] = deque()
         self._in_transaction = False
@@ -205,7 +207,7 @@ class Partition:
         for job in batch.jobs:
             self._scored.append((job, cut(results, start, start := start + len(job.work))))
         self._held += results.get_total_buffer_size()
-        self._due = min(self._due, time.monotonic() + self._commit_seconds)
+        self._due = min(self._due, time.monotonic() + self._hold_seconds)
         self._take(step)
 
     def _monitor(self, work: Work, ticket: Ticket) -> Checkpoint:
@@ -260,12 +262,14 @@ class Partition:
             return
         checkpoint, scored = self._open, self._scored
         checkpoint.digests = checkpoint.digests or self.digests
+        began, least = time.monotonic(), self._commit_seconds
         try:
             self.store.commit(checkpoint)
         except Exception as error:
             for job in self._abandon():
                 job.done(error)
             raise
+        self._hold_seconds = max(least, COMMIT_RATIO * min(time.monotonic() - began, least))
         self._begin()
         for listener in self.listeners:
             listener(checkpoint)

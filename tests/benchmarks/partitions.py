@@ -28,13 +28,14 @@ def renamed(probes):
 
 
 def cpu_seconds(cluster, door):
-    """By kind of process. Ray's are those of the head and of each node, but for the stream's own actors."""
+    """By kind of process. A worker node's own processes serve only the partitions on it."""
     others = {"door": door.process, "broker": cluster.broker.process, "database": cluster.database.process}
+    on_workers = {own.pid for worker in range(2) for own in cluster.nodes.processes(worker)}
     used = Counter()
-    for kind, root in {**others, "S3": cluster.bucket.process, "Ray": cluster.nodes.process}.items():
+    for kind, root in {**others, "S3": cluster.bucket.process, "head": cluster.nodes.process}.items():
         for process in [psutil.Process(root.pid), *psutil.Process(root.pid).children(recursive=True)]:
             with suppress(psutil.Error):
-                own = kind
+                own = "nodes" if process.pid in on_workers else kind
                 if " ".join(process.cmdline()).startswith(f"ray::{PARTITION}"):
                     listens = sum(each.status == "LISTEN" for each in process.net_connections())
                     own = "partitions" if listens > 1 else "coordinator"
@@ -61,8 +62,11 @@ def through_broker(cluster, door, name, partitions):
         cluster.broker.publish_all(
             (f"{name}.{n % partitions}", write_stream(renamed(probes))) for n in numbers
         )
-        while door.http.get("/v1/summary").json()["probes"] <= numbers[-1] * MESSAGE:
-            time.sleep(1)
+        last = (numbers[-1] + 1) * MESSAGE // partitions - 1
+        for partition in range(partitions):
+            asked = {"partition": partition, "after": last - 1, "wait": 30}
+            while not door.http.get("/v1/results", params=asked).json()["results"]:
+                pass
 
     return send
 
@@ -72,7 +76,7 @@ def measure(cluster, way, partitions, probes):
     if way is through_broker:
         cluster.broker.add(name, f"{name}.*")
         flags = [f"--source=nats:url={cluster.broker.url},subject={name},subjects={partitions}"]
-    with cluster.door(name, *flags, "--flush-seconds=5", partitions=partitions) as door:
+    with cluster.door(name, *flags, partitions=partitions) as door:
         send = way(cluster, door, name, partitions)
         send(WARMING_PROBES * partitions)
         before, began = cpu_seconds(cluster, door), time.monotonic()
@@ -82,14 +86,14 @@ def measure(cluster, way, partitions, probes):
 
 
 def main(probes=200_000):
-    kinds, rows = ("partitions", "door", "coordinator", "Ray", "broker", "S3", "database"), []
+    kinds, rows = ("partitions", "nodes", "door", "coordinator", "head", "broker", "S3", "database"), []
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), 0) as cluster:
         for way in (direct, through_broker):
             totals = []
             for partitions in (1, 4):
                 used, rate = measure(cluster, way, partitions, probes)
                 totals.append(total := sum(used.values()))
-                shared = sum(used.get(kind, 0) for kind in ("door", "coordinator", "Ray"))
+                shared = sum(used.get(kind, 0) for kind in ("door", "coordinator", "head"))
                 servers = sum(used.get(kind, 0) for kind in ("broker", "S3"))
                 rows.append(
                     [way.__name__.replace("_", " "), partitions, f"{rate:,.0f}"]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.array import ListBinaryDumper
 
 from streamfuse.errors import SettingsError
 
@@ -29,6 +30,10 @@ class Connection(psycopg.Connection[Any]):
 
     patience = SILENCE_SECONDS
     timed_out = False
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.adapters.register_dumper(list, ListBinaryDumper)  # as text, each value would be quoted in Python
 
     def send(self, statements: Sequence[Statement]) -> list[Any]:
         """All in one round trip. Returns the rows of the last."""

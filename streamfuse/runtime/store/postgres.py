@@ -73,9 +73,10 @@ class Postgres(Database):
     def put(self, table: str, rows: Rows) -> None:
         columns = TABLES[table].columns
         values = f"VALUES ({', '.join('?' * len(columns))})"
-        if len(rows) > 1 and bytes not in columns.values():  # as arrays, which is several times faster
+        if len(rows) > 1:  # as arrays, which is several times faster
             values = f"SELECT * FROM unnest({', '.join(f'?::{TYPES[kind]}[]' for kind in columns.values())})"
-            rows = [list(map(list, zip(*rows, strict=True)))]
+            # An array of nulls alone would have no type. unnest makes up for one that is missing.
+            rows = [[list(own) if own.count(None) < len(own) else None for own in zip(*rows, strict=True)]]
         self.change_each(f"INSERT INTO {table} {values} {TABLES[table].upsert}", rows)
 
     @property

@@ -25,6 +25,8 @@ PATIENCE_SECONDS = 3.0
 # How long an endpoint that has failed is left alone. A replacement has another, which is tried at once.
 BACKOFF_SECONDS = 60.0
 ASKING_SECONDS = 1.0
+# Each partition needs a window of bytes to keep it busy, but the client keeps all that is unanswered.
+MOST_WINDOWS = 4
 
 
 class OverPartitions(OverFlight):
@@ -44,8 +46,9 @@ class OverPartitions(OverFlight):
         if not self._routes():
             yield from super().exchange(unanswered, more)
             return
+        room = WINDOW_BYTES * min(len(self._usable()), MOST_WINDOWS)
         while has_batch(0, unanswered, more):
-            for results in self._exchange_window(_window(unanswered, more)):
+            for results in self._exchange_window(_window(unanswered, more, room)):
                 unanswered.popleft()
                 yield results
 
@@ -144,10 +147,11 @@ class _Sender:
             yield batch
 
 
-def _window(unanswered: deque[pa.RecordBatch], more: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    size = 0
+def _window(
+    unanswered: deque[pa.RecordBatch], more: Iterator[pa.RecordBatch], room: int
+) -> Iterator[pa.RecordBatch]:
     for place in range(WINDOW_BATCHES):
-        if size >= WINDOW_BYTES or not has_batch(place, unanswered, more):
+        if room <= 0 or not has_batch(place, unanswered, more):
             return
-        size += unanswered[place].nbytes
+        room -= unanswered[place].nbytes
         yield unanswered[place]
