@@ -1,5 +1,5 @@
 # One image for every node. From the repository's root:
-#   docker build --file deploy/Dockerfile --tag streamfuse:1.0.0 .
+#   docker build --file deploy/Dockerfile --tag streamfuse:2.0.0 .
 FROM python:3.11.15-slim-bookworm@sha256:b18992999dbe963a45a8a4da40ac2b1975be1a776d939d098c647482bcad5cba
 
 # tini reaps: under an unreaped Ray node, actors outlive it. KubeRay's probes call wget.

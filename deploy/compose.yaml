@@ -4,7 +4,7 @@
 name: streamfuse
 
 x-image: &image
-  image: streamfuse:1.0.0
+  image: streamfuse:2.0.0
   pull_policy: never
 
 x-ray-token: &ray-token
