@@ -16,7 +16,9 @@ BENCHMARKS = [
     "streams",
     "store",
     "soak",
+    "stress",
     "failover",
+    "partitions",
     "analysis",
 ]
 

@@ -15,15 +15,14 @@ from pyarrow import flight
 
 from streamfuse import InputError, make_batch
 from streamfuse.service import account
-from streamfuse.service.codecs.arrow import ARROW, write_stream
+from streamfuse.service.codecs.arrow import ARROW
 from streamfuse.service.flight import exchange
 from streamfuse.service.flight import server as flight_api
 from streamfuse.service.http import connections, transfers
 from tests.support.probes import MATCHERS, batch, post, row, submit, traffic
 from tests.support.serving import serving
+from tests.support.stress import MIB, get, padded, post_arrow
 from tests.support.waiting import eventually
-
-MIB = 2**20
 
 
 @pytest.fixture
@@ -64,10 +63,6 @@ def send():
             writer.close()
 
 
-def get(path):
-    return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
-
-
 def upload(length):
     head = f"POST /v1/probes HTTP/1.1\r\nHost: localhost\r\nContent-Type: {ARROW}\r\nContent-Length: {length}"
     return f"{head}\r\n\r\n".encode()
@@ -81,16 +76,6 @@ def bytes_until_closed(connection):
     with suppress(ConnectionResetError):
         return sum(map(len, iter(lambda: connection.recv(MIB), b"")))
     return 0
-
-
-def padded(ids, size, *matchers, **options):
-    """With a passed-through text of this size, or with null."""
-    blobs = pa.array([size and "x" * size] * len(ids), pa.string())
-    return batch(ids, *matchers, **options).append_column("blob", blobs)
-
-
-def post_arrow(server, probes):
-    return server.http.post("/v1/probes", content=write_stream(probes), headers={"content-type": ARROW})
 
 
 @pytest.mark.parametrize("truth", [None, "ann"])

@@ -40,7 +40,8 @@ def history_view(situation: Situation, span: Range, site: str | None) -> Json:
         end = int(now) // step * step + step
         return range(end - length, end, step), situation.stream.history(end - length, end, step, site)
 
-    read = {own: last(*own) for own in {RANGES["hour"], RANGES["week"], (length, step)}}
+    # Shortest first, or probes that come meanwhile would give the hour more than the week.
+    read = {own: last(*own) for own in sorted({RANGES["hour"], RANGES["week"], (length, step)})}
     (starts, shown), hour, week = read[length, step], read[RANGES["hour"]][1], read[RANGES["week"]][1]
     by_start = {datetime.fromisoformat(period["time"]).timestamp(): period for period in shown}
     points = [[by_start[start]] if start in by_start else [] for start in starts]

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamfuse.analysis.faults import Fault
+from tests.service.dashboard.operating import act
 from tests.service.dashboard.traffic import raised
 from tests.support.browser import opened
 from tests.support.feed import MARKUP, NAMES, Feed
@@ -37,13 +38,6 @@ def admin(browser, server):
 
 def counted(server):
     return server.feed.send(server, 1, raised)[0]["counted"]
-
-
-def act(page, button, confirm, **fields):
-    page.get_by_role("button", name=button).click()
-    for name, value in fields.items():
-        page.locator(f"dialog [name={name}]").fill(value)
-    page.locator("dialog").get_by_role("button", name=confirm).click()
 
 
 def test_a_drift_is_accepted_from_the_banner_with_the_admin_token_alone(browser, server):

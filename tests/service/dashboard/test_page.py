@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from streamfuse.analysis.faults import Fault, shift_labels
-from tests.service.dashboard.traffic import from_sites
+from tests.service.dashboard.operating import act, downloaded
+from tests.service.dashboard.traffic import from_sites, raised
 from tests.support.alerting import receiver
 from tests.support.brokers import Memory
 from tests.support.browser import opened
@@ -58,8 +59,7 @@ def test_a_fault_is_followed_and_is_all_there_after_a_restart(page, tmp_path, pa
         )
 
         tab(page, "Matchers")
-        page.get_by_role("button", name="Take out: voice").click()
-        page.locator("dialog").get_by_role("button", name="Take out").click()
+        act(page, "Take out: voice", "Take out")
         expect(page.locator("#controls")).to_contain_text("Taken out")
         tab(page, "System")
         expect(page.locator("#partitions")).to_contain_text("2 of 2 ready" if partitions else "None")
@@ -69,7 +69,9 @@ def test_a_fault_is_followed_and_is_all_there_after_a_restart(page, tmp_path, pa
 
     expect(headline).to_have_text("No contact: this page is stale")
     expect(page.locator("#updated")).to_contain_text("Stale for")
-    with serving(tmp_path, NAMES, *options, "--http", urlsplit(server.http_url).netloc, token=TOKEN):
+    with serving(
+        tmp_path, NAMES, *options, "--http", urlsplit(server.http_url).netloc, token=TOKEN
+    ) as server:
         expect(headline).to_have_text("Idle: no probes in the last minute")
         tab(page, "Sites")
         expect(page.locator("#sites h2")).to_have_text("4 sites, none with an open alert")
@@ -79,8 +81,28 @@ def test_a_fault_is_followed_and_is_all_there_after_a_restart(page, tmp_path, pa
         page.get_by_role("link", name="finger was misaligned").click()
         expect(page.locator("#incident dd").first).to_have_text(re.compile(r"\d\d:\d\d:\d\dsequence"))
         expect(page.locator("#corrections h2")).to_have_text(f"{len(corrections)} corrected answers")
+        assert len(downloaded(page)) == len(corrections)
         page.locator("#corrections th a").last.click()
         expect(page.locator("#explanation h2")).to_have_text(f"Probe {corrections[:50][-1]['probe_id']}")
+        server.http.post("/v1/erase", json={"ids": [corrections[:50][-1]["probe_id"]]}).raise_for_status()
+        page.reload()
+        expect(page.locator("#explanation")).to_contain_text("has been erased")
+
+        tab(page, "Sites")
+        page.get_by_role("link", name="depot").click()
+        expect(page.locator(".lead b").first).to_have_text("1,200")
+        tab(page, "Matchers")
+        act(page, "Put back: voice", "Put back")
+        expect(page.locator("#done")).to_contain_text("is back")
+        server.http.patch("/v1/settings", json={"matchers": {"voice": {"mode": "shadow"}}}).raise_for_status()
+        feed.send(server, 1200, lambda batch: raised(from_sites(SITES)(batch)))
+        weights = server.http.get("/v1/summary").json()["fusion"]["weights"]
+        expect(page.locator("#controls .share")).to_have_text([f"{weights[name]:.0%}" for name in NAMES[:3]])
+        act(page, "Promote: voice", "Promote")
+        expect(page.locator("#done")).to_contain_text("voice is active")
+        expect(headline).to_have_text("Warning: face is drifting")
+        act(page, "Accept: face", "Accept")
+        expect(headline).to_have_text("Healthy: no open alerts")
 
 
 def test_the_page_still_shows_and_says_which_member_is_away(page, tmp_path):

@@ -1,6 +1,5 @@
 """A real browser on one service with 300 sites, of which one has been broken and one still is."""
 
-import csv
 import re
 import time
 
@@ -8,6 +7,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
+from tests.service.dashboard.operating import downloaded
 from tests.service.dashboard.traffic import from_sites
 from tests.support.browser import opened
 from tests.support.feed import MARKUP, NAMES, Feed
@@ -81,9 +81,7 @@ def test_the_banner_leads_to_the_incident_its_answers_and_their_explanations(pag
     expect(page.locator("#incident dd")).to_contain_text(facts)
     expect(page.locator("#corrections th a")).to_have_text([own["probe_id"] for own in corrections])
 
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
-    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    rows = downloaded(page)
     assert [(row["probe_id"], row["was"], row["now"], row["segment"]) for row in rows] == [
         (f"'{own['probe_id']}", own["was"], own["now"], f"'{BAD}") for own in corrections
     ]
