@@ -248,3 +248,19 @@ def test_shadows_are_named_but_convict_nobody():
     assert [alert.rule for alert in scorer.alerts if alert.matcher in (None, "a", "b")] == [
         "matcher_conflict"
     ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shared", [0.0, 0.7])
+def test_an_undeclared_distance_is_named_beside_one_weak_matcher(seed, shared):
+    random = np.random.default_rng(seed)
+    mates, (common, *own) = np.eye(60)[random.integers(0, 60, 600)], random.normal(size=(3, 600, 60))
+    face, iris = (shared * common + np.sqrt(1 - shared**2) * noise + 2.5 * mates for noise in own)
+    scorer = Scorer()
+    scorer.score({"face": face[:300], "iris": 10 - iris[:300]})
+    scorer.score({"face": face[300:], "iris": 10 + iris[300:]})
+    failures = [own for own in scorer.alerts if own.rule == "matcher_failure"]
+    assert [(own.state, own.matcher, own.figures.get("cause")) for own in failures] == named(
+        "iris", "reversed"
+    )
+    assert failures[0].sequence < 150

@@ -19,6 +19,14 @@ def without(batch, names, share):
     return batch
 
 
+@pytest.mark.parametrize("strangers", [0.0, 0.9])
+def test_the_first_threshold_for_an_fpir_is_no_change_of_the_match_rate(strangers):
+    scorer = Scorer(fpir=0.05)
+    results = scorer.score(simulated(6000, gallery=100, unenrolled=strangers, labelled=True))
+    assert 0 < results["match"].null_count < 3000
+    assert told(scorer) == []
+
+
 @pytest.mark.parametrize(
     ("names", "rule", "matcher"),
     [(["iris"], "missing_answers", "iris"), (["face", "finger", "iris", "voice"], "unanswered_probes", None)],

@@ -11,8 +11,8 @@ from streamfuse.monitor.kernels.cusum import Cusum, is_firing
 from streamfuse.scoring.kernels.compiled import inner
 
 # ALONE weighs every probe. OUTVOTED takes the same steps, but blames only where a majority or a label does.
-TESTS = ("silent", "stuck", "outvoted", "contradicted", "alone")
-SILENT, STUCK, OUTVOTED, CONTRADICTED, ALONE = range(len(TESTS))
+TESTS = ("silent", "stuck", "outvoted", "contradicted", "last", "alone")
+SILENT, STUCK, OUTVOTED, CONTRADICTED, RANKS_LAST, ALONE = range(len(TESTS))
 
 VERDICTS = (None, "conflict", "misaligned", "dead", "reversed", "stuck", "silent")
 HEALTHY, CONFLICT, IS_MISALIGNED, IS_DEAD, IS_REVERSED, IS_STUCK, IS_SILENT = range(len(VERDICTS))
@@ -93,6 +93,8 @@ def _tamed(standout: float) -> float:
 def _diagnose(findings: Findings, firing: Bools, at: tuple[int, int]) -> int:
     symptoms = findings.symptoms[at]
     misses = symptoms[MISSES]
+    if firing[RANKS_LAST] and not (firing[SILENT] or firing[STUCK]):
+        return IS_REVERSED
     if misses < 3 and not (firing[SILENT] or firing[STUCK]):  # too little to go by
         return int(max(findings.verdict[at], IS_MISALIGNED))
     if firing[SILENT] or 2 * symptoms[EMPTY] > misses:

@@ -24,6 +24,7 @@ from streamfuse.monitor.kernels.diagnosis import (
     ALONE,
     CONTRADICTED,
     OUTVOTED,
+    RANKS_LAST,
     TELLING,
     Findings,
     is_named,
@@ -54,6 +55,8 @@ RECENT = 8
 MOST_CREDIT, LEAK = 3.0, 0.01
 # The share of clear probes on which a matcher with a partly shuffled gallery is sure of someone else.
 OFTEN_CONTRADICTED = 0.4
+# How often a matcher ranks the favourite last: at least if it is reversed, and at most by chance.
+LAST_IF_REVERSED, LAST_BY_CHANCE = 0.25, 0.05
 
 
 class History(NamedTuple):
@@ -62,6 +65,7 @@ class History(NamedTuple):
     recent: Keys  # x (favourites, late labels) x RECENT
     runner_up_sure: Floats  # how often a non-mate looks sure
     labels_found: Floats  # the recent share of labels that some matcher leads with
+    ranked_last: Keys  # the latest favourite that it put in last place
 
 
 def start_history(matchers: int) -> dict[str, Any]:
@@ -69,6 +73,7 @@ def start_history(matchers: int) -> dict[str, Any]:
         "recent": np.zeros((1, matchers, 2, RECENT), np.uint64),
         "runner_up_sure": np.full((1, matchers), 0.1),
         "labels_found": np.full((1, matchers), 0.5),
+        "ranked_last": np.zeros((1, matchers), np.uint64),
     }
 
 
@@ -158,6 +163,7 @@ def _test(detector: Detector, probes: Probes, row: int, number: int) -> None:
         trust = trust_in_agreement(detector.traffic, at, gallery) * clear
     if count and probes.lacks[row, number, view.source]:
         return
+    _test_last_place(detector, probes, row, number)
 
     accused = (
         is_named(findings, segment, number)
@@ -195,6 +201,22 @@ def _test(detector: Detector, probes: Probes, row: int, number: int) -> None:
             )
     else:
         _advance(detector, at, trial, step, probes.sequence[row])
+
+
+@inner
+def _test_last_place(detector: Detector, probes: Probes, row: int, number: int) -> None:
+    """A lone witness that is seldom sure is hardly believed, but chance does not put its favourites last."""
+    views, at, last = detector.scratch.views, (probes.segment[row], number), detector.history.ranked_last
+    view, step = views[number], 0.0
+    # Where two agree on the worst candidates too, only the one whose leader stands out says which end is up.
+    tells = probes.count[row, number] * LAST_BY_CHANCE >= 1 and views[view.source].standout > view.standout
+    if view.rank == 1:
+        step = -MOST_CREDIT
+    elif tells and view.witnesses == 1 and probes.min_id[row, number] == view.candidate != last[at]:
+        step, last[at] = math.log(LAST_IF_REVERSED / LAST_BY_CHANCE), view.candidate
+    elif tells and not is_named(detector.findings, at[0], number):
+        step = math.log((1 - LAST_IF_REVERSED) / (1 - LAST_BY_CHANCE))
+    advance(detector.cusum, (at[0], number, int(RANKS_LAST)), step, probes.sequence[row], view.rank == 1)
 
 
 @inner

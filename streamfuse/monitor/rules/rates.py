@@ -83,7 +83,7 @@ class MatchRateRule(RateRule):
         return ShareTest(((0.001, 1.0), (0.02, 1.0)), ADOPTION)
 
     def trials(self, evidence: Evidence) -> tuple[Bools, list[Bools]]:
-        return evidence.winner != 0, [~evidence.rejected & evidence.has_threshold, evidence.rejected]
+        return (evidence.winner != 0) & evidence.has_threshold, [~evidence.rejected, evidence.rejected]
 
 
 class MissingAnswersRule(RateRule):

@@ -59,7 +59,8 @@ class SystemErrorRule(AlertRule):
         yield from self._label_alerts(state, sequence, labelled, sure & wrong)
         # Unsure rejections say nothing. Without them, a system that rejects nearly all still shows a jump.
         tried = (evidence.winner != 0) & ~evidence.unenrolled & (sure | ~evidence.rejected)
-        self._slide(state["rejections"], sequence, tried & evidence.has_threshold, evidence.rejected)
+        tried &= evidence.has_threshold
+        self._slide(state["rejections"], sequence, tried, evidence.rejected)
         for at, segment, _ in self._test.observe(evidence, state, tried, [evidence.rejected]):
             yield self._rejection_alert(state, at, segment, evidence.segments[segment])
 

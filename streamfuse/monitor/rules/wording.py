@@ -14,6 +14,7 @@ FINDINGS = {
     "stuck": "gave the same answer to {misses} probes in a row",
     "outvoted": "missed {misses} of the last {trials} candidates that the other matchers agreed on",
     "contradicted": "was sure of the wrong candidate on many of the last {trials} probes checked",
+    "last": "often gave its worst score to the candidate that another matcher favoured",
     "labels": "missed {misses} of the last {trials} labelled mates that another matcher found",
     "alone": "missed {misses} of the last {trials} candidates that another matcher favoured",
 }
