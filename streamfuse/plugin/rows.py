@@ -29,7 +29,9 @@ class Rows:
         ids: Callable[[], AnyArray],
         context: Mapping[str, AnyArray] | None = None,
     ) -> None:
-        self.context = Context((name, frozen(own.reshape(-1, 1))) for name, own in (context or {}).items())
+        self.context = Context(
+            (name, frozen(np.reshape(own, (-1, 1)))) for name, own in (context or {}).items()
+        )
         columns = [column.reshape(-1, 1) for column in (count, mean, std, low, high)]
         for column in columns:  # each is a new view already
             column.setflags(write=False)

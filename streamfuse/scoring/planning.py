@@ -202,8 +202,8 @@ def _check_names(matchers: Sequence[str], retired: Sequence[str], settings: Sett
 def _check_pairing(matcher: MatcherPlan, fuser: Fuser) -> None:
     if fuser.normalizes and describe(matcher.normalizer) != {"name": "surprisal", "tail": 20}:
         raise SettingsError(
-            f"The fuser {fuser.name!r} normalizes for itself, but {matcher.name!r} is given a normalizer. "
-            "Leave it out, or choose another fuser, such as 'sum'."
+            f"The fuser {fuser.name!r} normalizes for itself, so it takes no normalizer. Leave out "
+            f"{steps_of(matcher.normalizer)[0].name!r}, or choose another fuser, such as 'sum'."
         )
     low, high = matcher.normalizer.bounds
     if low < fuser.accepts[0] or high > fuser.accepts[1]:

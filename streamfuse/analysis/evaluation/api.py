@@ -62,6 +62,8 @@ def evaluate(
     normalizers, fusions, model = _listed(normalizer), _listed(fusion), settings.get("model")
     if model is not None and (normalizers or fusions):
         raise SettingsError("A model fixes the normalizer and the fuser: give --model or those, not both.")
+    if settings.get("fpir") is not None:
+        raise SettingsError("evaluate gives the FNIR at any number of FPIRs. Give them as fpirs=[0.01].")
     if modalities and not chimeric:
         raise SettingsError("--modality only has a meaning with --chimeric N.")
     if chimeric is not None and not 2 <= chimeric <= MAX_ROUNDS:

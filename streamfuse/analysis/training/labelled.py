@@ -32,12 +32,13 @@ class TrainingSet:
     mates: Mates | None = None
 
     def read(self, plan: Plan) -> Iterator[Labelled]:
-        first, labels = 0, 0
+        first = labels = mated = found = 0
         for batch in self.batches():
             for trials in all_comparisons(batch, plan):
                 rows = trials.block.span.start + trials.probes
                 part = self._label(trials, probe_columns(batch.slice(rows[0], len(rows))), first + rows[0])
                 labels += int((part.mated | part.unenrolled).sum())
+                mated, found = mated + int(part.mated.sum()), found + int(part.is_mate.sum())
                 yield part
             first += len(batch)
         if not labels:
@@ -45,6 +46,8 @@ class TrainingSet:
                 "Fitting needs labelled probes, and the input has none. Give it a truth column, "
                 "--truth FILE, or --truth same-id where a probe's mate has the probe's own id."
             )
+        if mated and not found:
+            raise InputError("No mate is among the candidates. Check that the labels use the gallery's ids.")
 
     def _label(self, trials: Comparisons, probes: dict[str, pa.Array], first: int) -> Labelled:
         candidates = trials.block.columns.pool.keys[trials.refs]

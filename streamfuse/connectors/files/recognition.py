@@ -5,7 +5,9 @@ from pathlib import Path
 from streamfuse.connectors.files.paths import reading_with, refuse_foreign
 from streamfuse.connectors.files.readers.trec import are_judgements
 from streamfuse.connectors.files.tables.cells import shown
-from streamfuse.connectors.files.tables.layout import find_table, first_lines, headless
+from streamfuse.connectors.files.tables.headings import MATE, PROBE
+from streamfuse.connectors.files.tables.layout import find_table, first_lines, headed, headless
+from streamfuse.connectors.files.tables.score_columns import THE_SCORE
 from streamfuse.errors import InputError, SettingsError
 from streamfuse.plugin import Reader
 from streamfuse.plugin.registry import Registry
@@ -51,6 +53,10 @@ def _why_unknown(path: Path, names: list[str]) -> str:
         return "The file is empty."
     if find_table(path, headless(are_judgements)):
         return "It looks like TREC judgements, which go after --truth. If it holds scores, add --format."
+    if find_table(path, headed(PROBE, MATE)):
+        return "It looks like a table of mates, which goes after --truth."
+    if find_table(path, headed(PROBE, THE_SCORE)):
+        return f"It has no column of candidates. It begins {shown(lines[0])}. Call that column candidate_id."
     return (
         f"Its form is unclear. It begins {shown(lines[0])}. A comparison table needs a header with probe_id, "
         "candidate_id and the scores; a matrix needs ids across its first row and down its first column; "

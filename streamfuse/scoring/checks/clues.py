@@ -1,12 +1,13 @@
 """Takes from each probe what the checks of the whole stream need. A clue that cannot apply is left out."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamfuse.arrays import Bools, Floats
+from streamfuse.arrays import Bools, Floats, Keys
 from streamfuse.errors import InputError
 from streamfuse.scoring.checks import codes
 from streamfuse.scoring.checks.spelling import Mates
@@ -34,6 +35,7 @@ def find_clues(
     """`scans` has each block's. `mates` replaces the truth column, where a probe can have several."""
     top = Top(plan, columns, scans, probes, mates)
     _check_ceilings(top)
+    _check_placeholders(top)
     clues = {**_distances(top), **_rising(top), **_mates_last(top), **_own_ids(top)}
     if plan.ids != "different" and columns.listed:
         leaders = pa.FixedSizeListArray.from_arrays(columns.pool.take(top.leaders), len(plan.matchers))
@@ -62,6 +64,27 @@ def _check_ceilings(top: Top) -> None:
                 f"For probe {probe!r:.80}, {matcher.name!r} gives {value:.15g} beside scores of at most 1. "
                 + codes.how_to_settle(value)
             )
+
+
+def _check_placeholders(top: Top) -> None:
+    """Such a label means "unknown" or "not enrolled". As a mate's id it would count as a miss."""
+    rows, labels = top.labels
+    if top.plan.ids == "different" or not len(rows):
+        return
+    # Only a gallery shows who is enrolled, but a shortlist never holds -1.
+    suspects = np.isin(top.label_keys, _placeholders()[: 1 if top.columns.listed else None])
+    if suspects.any() and (unknown := np.flatnonzero(suspects & (top.columns.pool.find(labels) < 0))).size:
+        probe, label = top.probes["probe_id"][int(rows[unknown[0]])].as_py(), labels[int(unknown[0])].as_py()
+        raise InputError(
+            f"The truth of probe {probe!r:.80} is {label!r}, which is no candidate. Leave it empty, and set "
+            'enrolled to false if the probe has no mate. If it is an id, set ids = "different".'
+        )
+
+
+@cache
+def _placeholders() -> Keys:
+    words = ("none", "null", "nan", "na", "n/a", "false", "unknown")
+    return id_keys(pa.array(["-1", *(case(own) for own in words for case in (str, str.title, str.upper))]))
 
 
 def _distances(top: Top) -> Clues:

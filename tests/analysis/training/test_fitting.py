@@ -88,7 +88,7 @@ def test_a_sample_holds_little_more_than_its_size():
 
 @pytest.mark.parametrize(
     ("truth", "message"),
-    [(None, "needs labelled probes.*--truth"), (["nobody"] * 6, "got 0 and 30.*gallery's ids")],
+    [(None, "needs labelled probes.*--truth"), (["nobody"] * 6, "No mate is among.*gallery's ids")],
 )
 def test_missing_or_foreign_labels_are_explained(truth, message):
     with pytest.raises(InputError, match=message):

@@ -236,6 +236,7 @@ def test_a_form_that_is_not_read_is_named(tmp_path, name, content, what):
         ("cosine,hit", "{s},{l}", "'hit' holds only two values"),
         ("cosine,relevance", "{s},{l}.5", "'relevance' looks like grades"),
         ("cosine,track_id", "{s},{n}", "'track_id' holds whole numbers"),
+        ("cosine,latency_ms", "{s},{n}.5", "'latency_ms' is named like a length of time"),
         ("distance,area", "{d},{n}", "'area' stands beside 'distance'"),
     ],
 )
@@ -334,3 +335,18 @@ def test_files_go_to_the_python_functions(tmp_path):
     files = streamfuse.read(write(tmp_path / "m", scores), truth=write(tmp_path / "truth", truth))
     assert [row["candidate_id"] for row in streamfuse.fuse(files).to_pylist() if row["rank"] == 1] == WINNERS
     assert streamfuse.evaluate(files).figures["matchers"]["m"]["map"] == pytest.approx(MAP)
+
+
+@pytest.mark.parametrize(
+    ("scores", "truth", "words"),
+    [
+        ("query_id,item_id,score\np,a,0.5\np,b,0.2\n", "p a", "Call that column candidate_id"),
+        ("probe_id,truth\np,a\nq,b\n", "p a", "goes after --truth"),
+        ("probe_id,candidate_id,score\np,a,91%\np,b,5%\n", "p a", "'91%'"),
+        ("p a 0.5\np b 0.2\n", "probe_id,truth,enroled\np,a,1\nq,,0\n", "must be spelled 'enrolled'"),
+        ("p a 0.5\np b 0.2\nq a 0.1\nq b 0.7\n", "p id_a\nq id_b\n", "No mate is among the candidates"),
+    ],
+)
+def test_a_slip_in_a_file_is_named(tmp_path, scores, truth, words):
+    files = write(tmp_path / "m.csv", scores), "--truth", write(tmp_path / "truth.csv", truth)
+    assert words in " ".join(cli("fit", *files, "--out", tmp_path / "model.json", "--fpir", 0.4).err.split())

@@ -53,6 +53,7 @@ RISING = {"7": 0.1, "8": 0.5, "9": 0.9}
 
 # The input, its settings, and each probe's winner.
 ANSWERED = {
+    "a mate called unknown": (dense("unknown", face={"unknown": 0.9, "bo": 0.1}), {}, ["unknown"]),
     "-1 among distances": (one(**CODED), IRIS, ["ann"]),
     "-1 among dense distances": (dense(**CODED), IRIS, ["ann"]),
     "-1 said to be a distance": (one(iris=CODED["iris"]), {**IRIS, "missing": "none"}, ["bo"]),
@@ -78,6 +79,7 @@ ANSWERED = {
 
 # The input, its settings, and what the refusal says.
 REFUSED = {
+    "-1 as a label": (one("-1", face=FACE), {}, "is '-1', which is no candidate.*enrolled"),
     "-2 among distances": (
         one("a", iris={"a": 0.2, "b": -2, "c": 0.47}),
         IRIS,
@@ -201,3 +203,9 @@ def test_a_late_label_in_another_spelling(ids):
         assert scorer.summary()["labelled"] == 0
     scorer.label({"p": "07" if ids else "007"})
     assert scorer.summary()["rank1"] == 1
+
+
+def test_a_word_for_no_mate_is_refused_if_the_gallery_lacks_it():
+    with pytest.raises(InputError, match=r"is 'None', which is no candidate.*enrolled"):
+        Scorer().score(dense("None", face=FACE))
+    assert len(Scorer(ids="different").score(dense("None", face=FACE))) == 1

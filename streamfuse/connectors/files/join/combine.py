@@ -105,8 +105,8 @@ def _check_distinct(files: Sequence[ScoreFile]) -> None:
                 matcher = next(name for name in file.matchers if name in other.matchers)
                 raise PlacedError(
                     f"{other.name} and {file.name} both hold probe {probe!r} for the matcher {matcher!r}. If "
-                    "they are different matchers, give them different names. If not, keep each probe "
-                    "in one file."
+                    "they are different matchers, give them different names: a column called `score` takes "
+                    "its file's name, and any other keeps its own. If not, keep each probe in one file."
                 )
 
 

@@ -7,6 +7,7 @@ CANDIDATE = (
     *("candidate_id", "candidate", "gallery_id", "reference_id"),
     *("docno", "doc_id", "document_id", "corpus_id", "document", "doc"),
 )
+MATE = ("truth", "mate", "mate_id", "true_id")
 
 # Whether a comparison is with a mate. A grade may also say how good a one.
 GRADE = ("relevance", "grade", "rel")

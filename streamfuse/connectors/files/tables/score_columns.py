@@ -22,6 +22,7 @@ BOX = re.compile(r".*\b([xy] ?(\d|min|max|center)?|[wh]|left|top|right|bottom|wi
 IDENTIFIER = re.compile(
     r"(.* )?(id|idx|index|rank|position|pos|label|class|number|fold|pair|subject|person|image|img) ?\d?"
 )
+DURATION = re.compile(r".*\b(latency|duration|elapsed|runtime|ms|millis(econds)?|sec(ond)?s?)\b.*")
 
 # A table with such a column has one matcher, and other numbers in it are likely to be something else.
 THE_SCORE = ("score", "distance", "dist", "similarity", "sim")
@@ -43,6 +44,8 @@ def score_columns(cells: Cells, table: ComparisonTable, columns: Sequence[int]) 
     box = [column for column in numeric if BOX.fullmatch(" ".join(words(cells.names[column])))]
     numeric = [column for column in numeric if len(box) < 4 or column not in box]
     if not numeric:
+        if (named := cells.find(*THE_SCORE)) is not None:
+            cells.scores([named])  # its error quotes the first cell that is no number
         raise InputError(f"No column holds scores. The columns are: {', '.join(cells.names)}.")
     main = next((own for name in THE_SCORE for own in numeric if key(cells.names[own]) == name), None)
     if main is not None:
@@ -86,6 +89,8 @@ def _doubt(name: str, table: ComparisonTable, values: Floats) -> str | None:
     grades = len(given) >= 2 * FEWEST_REPEATS and given.min() == 0 and np.isin(given, range(5)).all()
     if grades or key(name) in (*GRADE, "gain"):
         return "looks like grades of relevance"
+    if DURATION.fullmatch(" ".join(words(name))):
+        return "is named like a length of time"
     if IDENTIFIER.fullmatch(" ".join(words(name))) and (given == np.round(given)).all():
         return "holds whole numbers, and is named like an id or a rank"
     if table.repeats_by_candidate(values) >= FEWEST_REPEATS and given.min() < given.max():

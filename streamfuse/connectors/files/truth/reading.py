@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,20 @@ from streamfuse.connectors.files.paths import begins_with, check_path, reading, 
 from streamfuse.connectors.files.tables.cells import Cells
 from streamfuse.connectors.files.tables.comparisons import ComparisonTable
 from streamfuse.connectors.files.tables.delimited import read_cells
-from streamfuse.connectors.files.tables.headings import CANDIDATE, ID_HEADING, LABEL, PROBE, is_label, key
+from streamfuse.connectors.files.tables.headings import (
+    CANDIDATE,
+    ID_HEADING,
+    LABEL,
+    MATE,
+    PROBE,
+    is_label,
+    key,
+)
 from streamfuse.connectors.files.tables.json_text import is_json, read_json
 from streamfuse.connectors.files.tables.layout import TextRows, find_table, headed, headless
 from streamfuse.connectors.files.tables.numbers import is_number
 from streamfuse.connectors.files.truth.kinds import SAME_ID, SameId, TruthTable, from_grades
 from streamfuse.errors import InputError
-
-MATE = ("truth", "mate", "mate_id", "true_id")
 
 # More different fractions than this are scores, not grades.
 MOST_GRADES = 10
@@ -75,6 +82,8 @@ def _headed(cells: Cells) -> TruthTable:
         strangers = ~np.asarray(enrolled.fill_null(True))
         cells.refuse(strangers & known, column, "the probe is not enrolled, but its truth names a mate.")
         known = known | strangers
+    elif alike := get_close_matches("enrolled", cells.names, 1, 0.85):
+        raise InputError(f"The column {alike[0]!r} must be spelled 'enrolled'.")
     grades = pa.table({"probe_id": probes, "candidate_id": mates, "grade": np.ones(len(probes))})
     return from_grades(grades.filter(known))
 
