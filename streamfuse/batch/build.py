@@ -112,6 +112,10 @@ def _shortlists(shortlists: Iterable[Shortlist]) -> pa.Array:
             scores += own.values()
         elif own is not None and not failed[-1]:
             pairs = list(own)
+            if pairs and isinstance(pairs[0], str):
+                raise InputError(
+                    "A shortlist needs a score for each id. For a bare order, use minus the rank."
+                )
             ids += [candidate for candidate, _ in pairs]
             scores += [score for _, score in pairs]
         offsets.append(len(ids))

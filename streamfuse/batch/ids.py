@@ -52,6 +52,8 @@ def label_texts(labels: Mapping[Any, Any]) -> dict[Any, str | Literal[False] | N
             raise InputError("A label is the mate's id, False for a probe that is not enrolled, or None.")
         return False
 
+    if not hasattr(labels, "items"):
+        raise InputError(f"Late labels go by probe id, as in {{probe_id: mate}}. Got: {labels!r:.60}.")
     return {id_text(probe_id): read(label) for probe_id, label in labels.items()}
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -84,6 +85,15 @@ def probe_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     if truth.null_count < len(truth):
         columns["truth"] = pc.if_else(pc.equal(truth, ""), None, truth)
     return columns
+
+
+def labels_in(batch: pa.RecordBatch) -> dict[str, str | Literal[False]]:
+    """By probe id: its mate, or False if it is not enrolled."""
+    probes = probe_columns(batch)
+    if probes["truth"].null_count == len(batch) and not probes["enrolled"].false_count:
+        return {}
+    rows = zip(*(probes[name].to_pylist() for name in ("probe_id", "truth", "enrolled")), strict=True)
+    return {probe_id: truth or False for probe_id, truth, enrolled in rows if truth or enrolled is False}
 
 
 def _as(column: pa.Array, kind: pa.DataType) -> pa.Array:

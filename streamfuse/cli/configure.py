@@ -58,7 +58,7 @@ def configure(
     if json:
         display.show_json(change)
     else:
-        print(*map(display.printable, _described(change)), sep="\n")
+        print(*map(display.printable, _described(change, settings)), sep="\n")
 
 
 def _reset(patch: dict[str, Any], key: str, settings: Mapping[str, Any]) -> None:
@@ -88,12 +88,16 @@ def _check_new(named: Mapping[str, Any], known: Mapping[str, Any]) -> None:
             )
 
 
-def _described(change: Mapping[str, Any]) -> list[str]:
+def _described(change: Mapping[str, Any], before: Mapping[str, Any]) -> list[str]:
+    from streamfuse.plugin.spec import parse_spec
+
     if not change["changed"]:
         return ["Those settings are already in force."]
     lists = {"Added": change["added"], "Starting afresh": change["reset"]}
+    old, new = (parse_spec(own["fusion"])[0] for own in (before, change["settings"]))
     return [
         f"Plan {change['plan']} holds from probe {change['sequence']:,}.",
+        *([f"The fusion is now {new}, not {old}, so fused scores have another scale."] * (old != new)),
         *(f"{heading}: {', '.join(names)}." for heading, names in lists.items() if names),
         *(f"{alert['state'].upper()} {alert['rule']}: {alert['message']}" for alert in change["alerts"]),
     ]

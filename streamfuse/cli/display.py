@@ -6,6 +6,7 @@ from functools import cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
+from streamfuse.formatting import alert_heading
 from streamfuse.formatting import printable as printable
 
 if TYPE_CHECKING:
@@ -73,12 +74,7 @@ def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
 def show_alert(alert: "Alert", screen: "Console | None" = None) -> None:
     from rich.text import Text
 
-    subject = alert.rule if alert.matcher is None else f"{alert.rule} ({alert.matcher})"
-    subject += "" if alert.segment is None else f" in {alert.segment}"
-    heading = (
-        printable(f"{alert.state.upper()} {subject}"),
-        "bold red" if alert.state == "firing" else "bold green",
-    )
+    heading = alert_heading(alert), "bold red" if alert.state == "firing" else "bold green"
     (screen or console()).print(
         Text.assemble(heading, printable(f" at probe {alert.sequence:,}: {alert.message}"))
     )

@@ -9,9 +9,8 @@ from typer import Argument, Option
 from streamfuse.cli.display import show_json
 from streamfuse.cli.options import Json, Plugins
 from streamfuse.cli.send import CaFile, RetrySeconds
-from streamfuse.cli.stored import Database
+from streamfuse.cli.stored import SERVICES, Database
 
-SERVICES = ("http://", "https://", "grpc://", "grpc+tls://")
 DONE = {
     "probes": "Probes erased",
     "answers": "Other answers that named an id",
@@ -57,6 +56,8 @@ def erase(
     for key, label in (DONE | LEFT).items():
         if key in DONE or counts[key]:
             print(f"{label}: {counts[key]:,}")
+    if not any(counts.values()):
+        print("The stream holds none of these ids. They must match exactly, in letter case too.")
     print("Sinks, notifiers, brokers, exported models and backups keep their own copies.")
 
 

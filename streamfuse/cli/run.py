@@ -66,6 +66,7 @@ def run(
                 if store.flush_due:
                     store.flush()
         fired = sum(stored.alert.state == "firing" for stored in store.alerts())
+        undecided = store.plan.decides and partition.summary()["recent"]["match_rate"] is None
         if trec:
             store.flush()
             write_trec(store.written(["probe_id", "candidates", "scores"]), trec)
@@ -76,6 +77,8 @@ def run(
         show_summary(partition.summary())
         alerts = {0: "No alerts", 1: "1 alert"}.get(fired, f"{fired} alerts")
         console().print(printable(f"{alerts}. Results are in {out / 'results'}"), soft_wrap=True)
+        if undecided:
+            console().print("No probe has a `match` yet: --fpir needs some hundreds of labels first.")
     if fired and fail_on_alert:
         raise Exit(ALERT_STATUS)
 

@@ -37,6 +37,8 @@ def read_arguments(
     plugins: Sequence[object] | Registry = (),
     **settings: Any,
 ) -> Arguments:
+    if "weight" in settings:
+        raise SettingsError("There is no option 'weight'. Give weights={\"face\": 2}.")
     registry = plugins if isinstance(plugins, Registry) else Registry(plugins)
     options, instances = _rules(rules)
     known = [entry.method for entry in registry.entries(AlertRule).values()] if instances else []

@@ -1,5 +1,6 @@
 """What enters a stream besides probes. Each adds to a checkpoint, and returns its answer as JSON."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -13,17 +14,21 @@ from streamfuse.monitor import fold
 from streamfuse.monitor.labels import late_labels
 from streamfuse.monitor.state import encode_state
 from streamfuse.runtime.checkpoint import Checkpoint, CheckpointStore, Label
-from streamfuse.runtime.configuration import Configuration, Layer, patch_between
+from streamfuse.runtime.configuration import Configuration, Layer, patch_between, refuse_misspelt
 from streamfuse.runtime.erasure import Erasure
 from streamfuse.runtime.erasure.settings import erased_configuration
 from streamfuse.scoring.checks.spelling import check_late_labels
 
 # A mate's id, False for a probe that is not enrolled, or None for no label.
 Truth = str | int | bool | None
+log = logging.getLogger("streamfuse")
+
 LONGEST_REASON = 1000
 
 
-def label(step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth]) -> dict[str, Any]:
+def label(
+    step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth], correcting: bool
+) -> dict[str, Any]:
     given = _labels(labels)
     sequences = store.sequences(list(given))
     known = [probe_id for probe_id in given if probe_id in sequences]
@@ -38,6 +43,7 @@ def label(step: Checkpoint, store: CheckpointStore, labels: Mapping[Any, Truth])
             row
             for row, (truth, enrolled) in enumerate(before)
             if Label(truth, False if enrolled is False else None) != given[known[row]]
+            and (correcting or (truth is None and enrolled is not False))
         ]
         step.labels = {sequences[known[row]]: given[known[row]] for row in rows}
     if step.labels:
@@ -66,7 +72,16 @@ def accept(step: Checkpoint, matcher: str) -> dict[str, Any]:
 def configure(step: Checkpoint, patch: Mapping[str, Any], reason: str | None) -> dict[str, Any]:
     if reason is not None and not (isinstance(reason, str) and len(reason) <= LONGEST_REASON):
         raise SettingsError(f"A reason is text of up to {LONGEST_REASON:,} characters.")
-    return _change(step, step.snapshot.configuration.changed(patch), reason)
+    old = step.snapshot.configuration
+    new = old.changed(patch)
+    for name in new.layer["matchers"].keys() - old.layer["matchers"].keys():
+        if given := patch.get("matchers", {}).get(name):
+            refuse_misspelt(name, given.get("mode"), old.layer["matchers"])
+    if "fusion" not in patch and "model" not in patch and new.plan.fuser.name != old.plan.fuser.name:
+        log.warning(
+            "With these settings the fusion is %r, no longer %r.", new.plan.fuser.name, old.plan.fuser.name
+        )
+    return _change(step, new, reason)
 
 
 def forget(step: Checkpoint, erasure: Erasure) -> dict[str, Any]:

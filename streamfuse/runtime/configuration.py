@@ -2,8 +2,10 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -195,6 +197,16 @@ def patch_between(old: Mapping[str, Any], new: Mapping[str, Any], whole: Sequenc
         elif before != after:
             patch[key] = after
     return patch
+
+
+def refuse_misspelt(name: str, mode: str | None, known: Iterable[str]) -> None:
+    """To name a new matcher adds it, so a slip would add one in the place of the one that was meant."""
+    for own in get_close_matches(name[:1000], known, cutoff=0.75) if mode not in ("active", "shadow") else ():
+        if own not in name and re.sub(r"\d", "", own) != re.sub(r"\d", "", name):  # unlike face2
+            raise SettingsError(
+                f"The stream has no matcher {name!r}. Did you mean {own!r}? To add it, give it the mode "
+                '"active" or "shadow".'
+            )
 
 
 def _read(model: ModelSource) -> Layer:

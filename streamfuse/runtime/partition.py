@@ -142,9 +142,12 @@ class Partition:
         if self._scored:
             self._commit()
 
-    def label(self, labels: Mapping[Any, commands.Truth]) -> dict[str, Any]:
-        """Give earlier probes their mates' ids, False for "not enrolled", or None to withdraw a label."""
-        return self._command(lambda step: commands.label(step, self.store, labels))
+    def label(self, labels: Mapping[Any, commands.Truth], correcting: bool = True) -> dict[str, Any]:
+        """Give earlier probes their mates' ids, False for "not enrolled", or None to withdraw a label.
+
+        Unless `correcting`, a probe that has a label keeps it.
+        """
+        return self._command(lambda step: commands.label(step, self.store, labels, correcting))
 
     def accept(self, matcher: str) -> dict[str, Any]:
         """Take a matcher's present scores as its normal ones."""

@@ -69,6 +69,7 @@ class Loop:
         self._partition.listeners.append(committed)
         self._partition.digests = self._requests.digests
         self._storage_error: StorageError | None = None
+        self._next_trial = 0.0
         try:
             self._write_trial(1)
         except StorageError as error:
@@ -85,7 +86,6 @@ class Loop:
         self._commands: deque[Command] = deque()
         self._unfinished: set[Future[Any]] = set()
         self._stop_by: float | None = None
-        self._next_trial = 0.0
         self._turns, self._ending = 0, threading.Lock()
         self._ended = self._crashed = False
         self._thread = threading.Thread(target=self._run, name="scoring", daemon=True)
@@ -185,7 +185,7 @@ class Loop:
             self._partition.advance()
         self._do_commands()
         self._consume()
-        if self._storage_error and now >= self._next_trial:
+        if now >= self._next_trial:
             self._try_storage()
 
     def _consume(self) -> None:
@@ -240,21 +240,23 @@ class Loop:
 
     def _cannot_store(self, error: StorageError) -> StorageError:
         if not self._storage_error:
+            self._next_trial = time.monotonic() + RETRY_SECONDS
             log.error("%s New work is refused until answers can be stored.", error)
         self._storage_error = StorageError(f"The service cannot store answers. {error}")
         return StorageError(*self._storage_error.args)
 
     def _try_storage(self) -> None:
-        first_failure = not self._next_trial
+        """Without this, a stream would never learn that its database is away, as a look-up fails first."""
         self._next_trial = time.monotonic() + RETRY_SECONDS
-        if first_failure:
-            return
         try:
-            self._write_trial(TRIAL_BYTES)
-        except StorageError:
-            return
-        self._storage_error, self._next_trial = None, 0.0
-        log.warning("Answers can be stored again.")
+            if self._storage_error:
+                self._write_trial(TRIAL_BYTES)
+                self._storage_error = None
+                log.warning("Answers can be stored again.")
+            else:
+                self._store.confirm()
+        except StorageError as error:
+            self._cannot_store(error)
 
     def _write_trial(self, size: int) -> None:
         if self._prepare:

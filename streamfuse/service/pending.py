@@ -63,6 +63,10 @@ class PendingRequests:
     def __contains__(self, probe_id: str) -> bool:
         return probe_id in self._sources
 
+    def has_left_join(self, probe_id: str) -> bool:
+        """And is not stored yet."""
+        return probe_id in self._sources and probe_id not in self._join
+
     @property
     def next_due(self) -> float | None:
         return self._join.next_due

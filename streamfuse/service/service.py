@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamfuse.analysis.theory.live import predicted_eer
+from streamfuse.batch.validate import labels_in
 from streamfuse.errors import InputError, SettingsError, StorageError
 from streamfuse.monitor.summary import summarize
 from streamfuse.plugin import Notifier, Sink, Source, State
@@ -187,6 +188,7 @@ class Service(Stream[LocalReceipt]):
         results = request.done.result()
         if results is None:
             results = self._stored_results(request)
+            self._keep_labels(request.submission.batch, results)
         self._traffic.count(resends=request.resends)
         self._traffic.arrived_late(request.late)
         self._traffic.answered(time.monotonic() - receipt.accepted)
@@ -289,6 +291,12 @@ class Service(Stream[LocalReceipt]):
         return results.set_column(
             results.schema.get_field_index("probe_id"), "probe_id", pa.array(ids, pa.string())
         )
+
+    def _keep_labels(self, batch: pa.RecordBatch, results: pa.RecordBatch) -> None:
+        """A label that came with a part too late for the answer counts as a late one."""
+        given, stored = labels_in(batch), labels_in(results)
+        if overdue := {probe_id: own for probe_id, own in given.items() if probe_id not in stored}:
+            self.command(lambda partition: partition.label(overdue, correcting=False)).result()
 
     def _committed(self, checkpoint: Checkpoint) -> None:
         self._traffic.count(labels=len(checkpoint.labels))

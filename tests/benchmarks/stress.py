@@ -39,13 +39,19 @@ def waiting_streams(server, stack):
             writer.begin(probes.schema)
             writer.write_batch(probes)
 
+    def close(writer):
+        with suppress(flight.FlightError):
+            writer.close()
+
     yield "20 Flight streams each wait with a batch of 57 MiB"
+    closing = stack.enter_context(ExitStack())
     threads, large = stack.enter_context(ThreadPoolExecutor(20)), padded(["p"], 57 * MIB, "face")
     for number in range(20):
         writer, reader = flight.connect(server.flight_url).do_exchange(
             flight.FlightDescriptor.for_command(b"")
         )
         stack.callback(reader.cancel)
+        closing.callback(close, writer)
         threads.submit(send, writer, large.set_column(0, "probe_id", pa.array([str(number)])))
 
 

@@ -19,6 +19,7 @@ from streamfuse.runtime.store.connection import Connection
 from streamfuse.runtime.store.filesystems import open_filesystem
 from tests.support.cli import cli
 from tests.support.programs import free_address
+from tests.support.serving import serving_here
 from tests.support.stored import crash, feed, open_store, probes, stored
 from tests.support.stores import PASSWORD, Files, holders
 from tests.support.waiting import eventually
@@ -257,3 +258,15 @@ def test_other_clouds_need_consent_to_ask_theirs(monkeypatch, uri):
     monkeypatch.setattr(os, "environ", {})
     with pytest.raises(SettingsError, match="STREAMFUSE_CLOUD_METADATA"):
         open_filesystem(Location(uri))
+
+
+@on_disk
+def test_an_idle_service_is_not_ready_while_its_database_is_down(out, postgres, caplog):
+    with serving_here(out, ["face"]) as server:
+        postgres.kill()
+        try:
+            eventually(lambda: server.http.get("/readyz").status_code == 503)
+        finally:
+            postgres.start()
+        eventually(lambda: server.http.get("/readyz").status_code == 200)
+    assert "New work is refused" in caplog.text

@@ -179,3 +179,24 @@ def test_a_matcher_may_be_called_model(restart):
     restart(layer={"matchers": {"model": {"mode": "shadow", "weight": 2}}})
 
     assert restart(layer={"matchers": {"model": {"mode": "shadow"}}})["matchers"]["model"]["weight"] == 1
+
+
+def test_a_forgotten_flag_does_not_turn_a_distance_into_a_similarity(restart):
+    restart(missing=-7, layer={"matchers": {"iris": {"direction": "distance"}}})
+
+    settings = restart(None)
+
+    assert (settings["matchers"]["iris"]["direction"], settings["missing"]) == ("distance", -7)
+
+
+def test_a_misspelt_name_neither_retires_a_matcher_nor_adds_one(restart):
+    restart()
+    with pytest.raises(SettingsError, match="Did you mean 'finger'"):
+        restart(["face", "fingr", "iris"])
+    for change in ({"mode": "off"}, {"weight": 2}, {"quarantined": True}):
+        with pytest.raises(SettingsError, match="Did you mean 'finger'"):
+            restart(live={"matchers": {"fingr": change}})
+
+    added = restart(live={"matchers": {"face2": {"weight": 2}, "fingr": {"mode": "shadow"}}})
+
+    assert list(added["matchers"])[3:] == ["face2", "fingr"]

@@ -1,5 +1,6 @@
 """Each probe is scored once, however often and in however many parts it comes."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from pyarrow import flight
 
 from streamfuse import PluginError, Scorer, make_batch
 from streamfuse.analysis.simulate import Simulation
+from tests.support.brokers import Memory
 from tests.support.crashes import assert_same
 from tests.support.probes import POISON, batch, post, row, submit, traffic
 from tests.support.serving import serving_here
@@ -208,3 +210,17 @@ def test_one_probe_gets_the_answer_of_the_library(start, protocol):
     with start().client(protocol) as client:
         assert client.score_one(scores, probe_id="p") == Scorer().score_one(scores, probe_id="p")
         assert [client.score_one(scores).sequence for _ in range(2)] == [1, 2]
+
+
+@pytest.mark.parametrize("way", ["http", "source"])
+def test_a_label_in_a_part_that_is_too_late_counts_as_a_late_label(start, way):
+    memory = Memory()
+    server = start(deadline=0.01, plugins=[memory], sources=["memory"])
+    post(server, row("p", "face"))
+    for number, part in enumerate([row("p", "iris", truth="ann"), row("p", "iris", truth="zed"), row("q")]):
+        if way == "http":
+            post(server, part)
+        else:
+            memory.add(number, json.dumps(part).encode())
+    eventually(lambda: server.service.look_up("q"))
+    assert (server.service.look_up("p")["truth"], server.service.summary()["labelled"]) == ("ann", 1)

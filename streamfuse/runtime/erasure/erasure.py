@@ -83,7 +83,7 @@ def _as_words(ids: Iterable[str]) -> str:
 
 
 def _checked(ids: Iterable[Any]) -> frozenset[str]:
-    if isinstance(ids, str | bytes | Mapping) or not isinstance(ids, Iterable):
+    if isinstance(ids, str | bytes | Mapping) or hasattr(ids, "columns") or not isinstance(ids, Iterable):
         raise InputError("Give the ids to erase as a list.")
     found: set[str] = set()
     for given in ids:

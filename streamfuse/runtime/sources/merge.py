@@ -112,7 +112,11 @@ class Merge:
                     pause = min(2 * pause, LONGEST_PAUSE) if key in self._errors else FIRST_PAUSE
                     reason = safe_reason(error, source)
                     if self.errors.get(source.label) != reason:
-                        log.warning("The source %s failed, and will keep trying. %s", source.label, reason)
+                        log.warning(
+                            "The source %s failed, and will keep trying. All sources wait for it. %s",
+                            source.label,
+                            reason,
+                        )
                     self._errors[key] = reason
                     self._stop.wait(pause)
 

@@ -16,6 +16,7 @@ from streamfuse.runtime.configuration import (
     Configuration,
     Layer,
     patch_between,
+    refuse_misspelt,
 )
 from streamfuse.runtime.store.location import Location
 
@@ -123,6 +124,13 @@ def _restart_patch(stored: Configuration, before: Layer, now: Layer) -> Layer:
             again = {key: own[key] for key in MODEL_MATCHER_KEYS if key in own}
             patch.setdefault("matchers", {}).setdefault(name, {}).update(again)
     listed, known = now["matchers"], stored.settings.matchers
+    # How to read a matcher's scores is a fact about it. A forgotten flag must not turn them upside down.
+    for own in (patch, *filter(None, patch.get("matchers", {}).values())):
+        for key in ("direction", "missing"):
+            if own.get(key, True) is None:
+                del own[key]
+    for name in listed.keys() - before["matchers"].keys() - known.keys():
+        refuse_misspelt(name, listed[name].get("mode"), before["matchers"].keys() - listed.keys())
     for name in before["matchers"].keys() - listed.keys():
         patch.setdefault("matchers", {})[name] = {"mode": "off"}
     for name in listed.keys() - before["matchers"].keys():

@@ -52,7 +52,10 @@ class Postgres(Database):
         if not writable:
             try:
                 if not self._exists():
-                    raise StorageError(f"The database holds no stream whose --out is {location}.")
+                    raise StorageError(
+                        f"The database holds no stream whose --out is {location}. For one that is in SQLite, "
+                        "leave out --store, and unset STREAMFUSE_STORE."
+                    )
                 self._check_format(self.query("SELECT format FROM owner")[0][0])
             except BaseException:
                 self.close()

@@ -25,7 +25,7 @@ def stopped_stores(location: Location, registry: Registry) -> Iterator[list[Stor
     for place in places:
         with closing(StoreReader.read(place)) as reader:
             if reader.has_owner:  # opening it would fence that one
-                raise StorageError(f"Another streamfuse process is using {place}.")
+                raise StorageError(f"Another streamfuse process is using {place}. Stop it, or give its URL.")
     with ExitStack() as opened:
         yield [
             opened.enter_context(closing(_AsStored(place, Configuration({}, registry)))) for place in places

@@ -121,6 +121,10 @@ class Store(StoreReader):
     def schema(self) -> pa.Schema:
         return self._schema
 
+    def confirm(self) -> None:
+        """Raises StorageError if the database is away, or has another owner."""
+        self._database.confirm()
+
     def commit(self, checkpoint: Checkpoint) -> None:
         """All or nothing."""
         with self._database.lock:

@@ -37,6 +37,10 @@ PATIENCE = 5.0, 20.0
 FOLLOW_SECONDS = 4
 
 log = logging.getLogger("streamfuse")
+UNREACHED = (
+    "If the service is running, check the port, since HTTP and Flight have one each. With TLS, use "
+    "https:// or grpc+tls://, and give a certificate of your own as ca_file (--ca-file)."
+)
 
 
 class Client:
@@ -222,8 +226,9 @@ class Client:
                 reraise=True,
             )(attempt)
         except PassingError as error:
+            advice = f"\n{UNREACHED}" if error.__cause__ else ""
             raise ConnectionError(
-                f"{self._url} took no request for {self._retry_seconds:g} s: {error}"
+                f"{self._url} took no request for {self._retry_seconds:g} s: {error}{advice}"
             ) from None
 
 

@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from streamfuse.errors import InputError, StorageError, StreamfuseError
+from streamfuse.formatting import alert_heading, printable
 from streamfuse.plugin import Alert
 from streamfuse.plugin.correction import Correction
 from streamfuse.runtime.configuration import Layer
@@ -203,7 +204,8 @@ class Coordinator(Role):
             checkpoint.progress = Progress(Ledger(), {PLACE: json.dumps(place)})
         self._place = place
         for alert in checkpoint.alerts:
-            log.warning("%s is %s. %s", alert.rule, alert.state, alert.message)
+            where = f"at probe {alert.sequence:,} of partition {alert.figures['partition']}"
+            log.warning("%s %s: %s", alert_heading(alert), where, printable(alert.message))
         return [vars(alert) for alert in checkpoint.alerts]
 
 

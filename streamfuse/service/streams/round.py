@@ -7,13 +7,15 @@ their times alone, so it does not matter where rounds end.
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import pyarrow as pa
 
+from streamfuse.batch.validate import labels_in
 from streamfuse.errors import InputError, PluginError, StorageError, StreamfuseError
 from streamfuse.runtime.batcher import Job
+from streamfuse.runtime.commands import Truth
 from streamfuse.runtime.partition import Partition
 from streamfuse.runtime.sources.merge import Merge
 from streamfuse.runtime.sources.progress import DeadLetter, Ledger, Progress, Received
@@ -124,15 +126,23 @@ class Round:
     def _admit(self) -> bool:
         message, ledger = self._ahead[0], self._ledger
         timed, reason = message._replace(time=max(ledger.clock, message.time)), message.lost
+        overdue: Mapping[str, Truth] = {}
         try:
             if not reason:
-                self._enter(timed)
-        except BusyError:  # a client has sent a part of one of its probes, which is settled first
+                overdue = self._enter(timed)
+        except BusyError:  # one of its probes must be settled first, as when a client has sent a part
             return False
         except StorageError:
             raise
         except Exception as error:
             reason = refusal_for(error).message
+        if overdue:
+            self._score()
+            self._labelled.update(overdue)
+            try:
+                self._partition.label(overdue, correcting=False)
+            except InputError as error:
+                reason = refusal_for(error).message
         ledger.clock = timed.time
         self.taken.append(self._ahead.popleft())
         self._bytes += len(message.body)
@@ -143,19 +153,24 @@ class Round:
                 self._set_aside(message, reason)
         return True
 
-    def _enter(self, message: Received) -> None:
+    def _enter(self, message: Received) -> Mapping[str, Truth]:
+        """Returns the labels that came with parts of probes which are already stored."""
         content = decode(message, self._partition.store.snapshot.plan, self._join.columns, self._limits)
         if isinstance(content, Checked):
             if self._merge.share.number is not None:
                 refuse_partition_column(content.submission.batch.schema)
+            labels = labels_in(content.submission.batch)
+            if self.steps and any(self._join.has_left_join(own) or own in self._labelled for own in labels):
+                raise BusyError
             request = self._join.add_probes(message, content.submission, content.size)
             self._bytes += content.size
             self.resends += request.resends
             self.late += request.late
-        elif self._join.beside and any(map(self._join.beside.__contains__, content)):
+            return {probe_id: own for probe_id, own in labels.items() if probe_id in request.sequences}
+        if self._join.beside and any(map(self._join.beside.__contains__, content)):
             raise BusyError
-        else:
-            self._join.add_labels(message, content)
+        self._join.add_labels(message, content)
+        return {}
 
     def _label(self) -> bool:
         labels = self._join.due_labels or {}
