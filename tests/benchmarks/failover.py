@@ -51,9 +51,10 @@ def main():
         rows = [
             ["A scoring actor is killed", actor_fails(SCORING, signal.SIGKILL)],
             ["A scoring actor freezes", actor_fails(SCORING, signal.SIGSTOP)],
-            ["A node is killed", node_fails(signal.SIGKILL, HEALTH_CHECKS)],
-            ["A node freezes", node_fails(signal.SIGSTOP, HEALTH_CHECKS)],
-            ["A node is killed, with Ray's default health checks", node_fails(signal.SIGKILL, {})],
+            ["A node is killed", node_fails(signal.SIGKILL, {})],
+            ["A node freezes", node_fails(signal.SIGSTOP, {})],
+            ["A node is killed, with aggressive health checks", node_fails(signal.SIGKILL, HEALTH_CHECKS)],
+            ["A node freezes, with aggressive health checks", node_fails(signal.SIGSTOP, HEALTH_CHECKS)],
         ]
     table([f"Fault, with a deadline of {DEADLINE} s", "Scoring resumes after"], rows)
 

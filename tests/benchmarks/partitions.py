@@ -43,6 +43,10 @@ def cpu_seconds(cluster, door):
     return used
 
 
+def logged_bytes(cluster):
+    return int(cluster.database.query("SELECT pg_current_wal_lsn() - '0/0'")[0][0])
+
+
 def direct(cluster, door, name, partitions):
     probes = SIMULATION.batch(0, BATCH).drop_columns(["truth", "enrolled"])
 
@@ -79,10 +83,11 @@ def measure(cluster, way, partitions, probes):
     with cluster.door(name, *flags, partitions=partitions) as door:
         send = way(cluster, door, name, partitions)
         send(WARMING_PROBES * partitions)
-        before, began = cpu_seconds(cluster, door), time.monotonic()
+        before, logged, began = cpu_seconds(cluster, door), logged_bytes(cluster), time.monotonic()
         send(probes)
         seconds, used = time.monotonic() - began, cpu_seconds(cluster, door) - before
-    return {kind: own / probes * 1e6 for kind, own in used.items()}, probes / seconds
+        logged = logged_bytes(cluster) - logged
+    return {kind: own / probes * 1e6 for kind, own in used.items()}, probes / seconds, logged / probes
 
 
 def main(probes=200_000):
@@ -91,7 +96,7 @@ def main(probes=200_000):
         for way in (direct, through_broker):
             totals = []
             for partitions in (1, 4):
-                used, rate = measure(cluster, way, partitions, probes)
+                used, rate, logged = measure(cluster, way, partitions, probes)
                 totals.append(total := sum(used.values()))
                 shared = sum(used.get(kind, 0) for kind in ("door", "coordinator", "head"))
                 servers = sum(used.get(kind, 0) for kind in ("broker", "S3"))
@@ -102,9 +107,10 @@ def main(probes=200_000):
                         f"{shared / total:.1%}",
                         f"{(shared + servers) / total:.1%}",
                         f"{total / totals[0]:.2f}",
+                        f"{logged:,.0f}",
                     ]
                 )
-    figures = ["Shared", "With broker and S3", "CPU against one partition"]
+    figures = ["Shared", "With broker and S3", "CPU against one partition", "WAL bytes a probe"]
     table(["Way", "Partitions", "Probes a second", *(f"{kind}, µs" for kind in kinds), *figures], rows)
 
 

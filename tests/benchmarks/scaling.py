@@ -64,7 +64,7 @@ def monitor_rows():
             state = fold.observe(plan, state, scored.evidence).state
         monitor, scoring = cpu_times(
             partial(fold.observe, plan, state, scored.evidence),
-            partial(score, batch, plan, np.zeros(matchers, bool)),
+            partial(score, batch, plan),
         )
         figures = (monitor / probes * 1e6, scoring / probes * 1e6)
         yield [
