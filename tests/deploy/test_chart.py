@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from tests.deploy.manifests import CHART, CLUSTER, LEAST, MOST, helm, served
+from tests.support.nodes import HEALTH_CHECKS
 from tests.support.programs import DEPLOY, program
 
 every = pytest.mark.parametrize(
@@ -153,6 +154,12 @@ def test_partitions_have_the_doors_files_and_logins_and_the_head_has_neither():
     assert worker["containers"][0]["envFrom"] == [{"secretRef": {"name": "stores"}}]
     assert "stores" not in yaml.dump(head)
     assert list(mounted(head)) == ["/plugins"]
+
+
+def test_only_a_lone_driver_gets_aggressive_health_checks():
+    for values, expected in [(LEAST, HEALTH_CHECKS), (LEAST | CLUSTER, {})]:
+        (head,) = rendered(values)["RayCluster"]["spec"]["headGroupSpec"]["template"]["spec"]["containers"]
+        assert {own["name"]: own["value"] for own in head["env"] if "health" in own["name"]} == expected
 
 
 def test_doors_stay_in_the_service_while_a_partition_is_away_and_leave_it_one_at_a_time():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-# Far more aggressive than Ray's own, which take 15 s or more to give up on a node.
+# As in the Helm chart, for a lone driver.
 HEALTH_CHECKS = {
     "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "500",

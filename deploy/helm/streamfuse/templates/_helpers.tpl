@@ -107,6 +107,13 @@ spec:
       {{- include "streamfuse.container" .root | nindent 6 }}
       resources: {{ toJson .resources }}
       env:
+        {{- if and (eq .name "ray-head") (not (include "streamfuse.clustered" .root)) }}
+        # A driver waits for Ray to give up on a frozen node. Front doors notice one themselves.
+        - {name: RAY_health_check_initial_delay_ms, value: "0"}
+        - {name: RAY_health_check_period_ms, value: "500"}
+        - {name: RAY_health_check_timeout_ms, value: "2000"}
+        - {name: RAY_health_check_failure_threshold, value: "3"}
+        {{- end }}
         {{- include "streamfuse.env" .root | nindent 8 }}
       {{- if .partitions }}
       envFrom: [{secretRef: {name: {{ quote .root.Values.cluster.secretName }}}}]
