@@ -5,7 +5,6 @@ python -m tests.benchmarks.workers [GIB]
 
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from streamfuse.analysis.simulate import Simulation
 from streamfuse.connectors.files.source import open_source
 from streamfuse.plugin.registry import Registry
 from tests.benchmarks.timing import best_times, table
-from tests.support.engines import MATCHERS, assert_same, opened, run, run_here
+from tests.support.engines import MATCHERS, assert_same, configured, opened, run, run_here
 
 GALLERIES = (3_000, 100_000)
 TARGET = 1.5
@@ -64,15 +63,16 @@ def measure(engine, path):
 
 
 def main(gib=2.0):
-    rows, start = [], time.perf_counter()
+    rows = []
     with opened(2) as engine:
-        started = time.perf_counter() - start
         for gallery in GALLERIES:
             with tempfile.TemporaryDirectory() as folder:
                 write_scores(path := Path(folder, "scores.arrow"), gallery, gib * 2**30)
-                rows.append([f"{gallery:,}", *measure(engine, path)])
-    table(["Gallery", "Probes", "File", "In-process", "Two workers", "Speed-up", "Target", "CPU used"], rows)
-    print(f"Starting the cluster and its actors took {started:.1f} s.\n")
+                for fusion in ("sum", "adaptive"):
+                    engine.configuration = configured(fusion=fusion)
+                    rows.append([f"{gallery:,}", f"`{fusion}`", *measure(engine, path)])
+    figures = ["In-process", "Two workers", "Speed-up", "Target", "CPU used"]
+    table(["Gallery", "Fusion", "Probes", "File", *figures], rows)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 Every setting is the paper's or a default, and was fixed before the first run.
 """
 
+import logging
+
 import numpy as np
 
 from streamfuse import Scorer, make_batch
@@ -126,6 +128,7 @@ def true_against_chimeric():
 
 
 def main():
+    logging.getLogger("streamfuse.alerts").setLevel(logging.ERROR)  # the faults are on purpose
     bssr1 = read_bssr1(DATA / "bssr1")
     for title, claims, candidates, sets in EXPERIMENTS:
         print(f"{title}\n")
