@@ -26,9 +26,8 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/pip
 demo: $(RUNS)
 	$(BIN)/streamfuse demo
 
-# Many tests wait for servers, so three processes keep two cores busy.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

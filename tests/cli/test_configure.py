@@ -72,3 +72,10 @@ def test_run_takes_modes_and_shows_them(tmp_path):
         ["iris", "shadow"],
         ["palm", "quarantined"],
     ]
+
+
+def test_a_change_that_ends_the_learning_says_so(tmp_path):
+    with serving_here(tmp_path, MATCHERS) as server:
+        assert (
+            "The fusion is now sum, not adaptive" in cli("configure", server.http_url, "--threshold", 5).out
+        )

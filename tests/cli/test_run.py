@@ -233,3 +233,10 @@ def test_a_matchers_name_stays_text_on_screen(tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, streamfuse.cli.app; print({'numpy', 'pyarrow', 'pydantic', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("flag", "undecided"), [("--fpir", True), ("--threshold", False)])
+def test_an_fpir_without_labels_says_that_it_decided_nothing(tmp_path, flag, undecided):
+    (tmp_path / "face.csv").write_text(FACE)
+    done = cli("run", tmp_path / "face.csv", "--out", tmp_path / "out", flag, 0.1)
+    assert (done.status, "needs some hundreds of labels" in done.out) == (0, undecided)

@@ -76,12 +76,13 @@ def front_door(
     token=None,
     tls=None,
     store=None,
+    model=None,
     **flags,
 ):
     access = Access(Address("127.0.0.1", 0), Address("127.0.0.1", 0), token, tls)
     spec = StreamSpec.of(
         Location(str(out)),
-        Configuration.of(settings or {}, registry=Registry()),
+        Configuration.of(settings or {}, model=model, registry=Registry()),
         access,
         partitions=partitions,
         matchers=matchers and list(matchers),

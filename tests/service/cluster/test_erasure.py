@@ -1,12 +1,13 @@
 """Erasing from a stream that runs, in one process and in partitions."""
 
 import json
+import time
 
 import pytest
 
-from streamfuse import InputError
+from streamfuse import InputError, Scorer
 from streamfuse.analysis.faults import Fault
-from streamfuse.runtime.store import Location
+from streamfuse.runtime.store import Location, Store
 from tests.support.brokers import Memory
 from tests.support.crashes import MATCHERS, SIMULATION
 from tests.support.probes import row
@@ -62,3 +63,21 @@ def test_a_half_joined_message_does_not_bring_the_id_back(tmp_path):
         memory.add(1, json.dumps(row("p", "iris")).encode())
         assert eventually(lambda: server.service.look_up("p"))["result"]["counted"] == ["face", "iris"]
     assert not holders(Location(str(out)), b"mallory")
+
+
+def test_erasing_from_a_model_changes_each_partitions_plan_once_and_resets_nothing(door, host, monkeypatch):
+    scorer, begin = Scorer(), Store.begin_erasure
+    scorer.score(SIMULATION.batch(0, 2000))
+
+    def slowly(store, ids):
+        time.sleep(0.5 * (store.partition is not None))  # the coordinator asks them for news meanwhile
+        return begin(store, ids)
+
+    monkeypatch.setattr(Store, "begin_erasure", slowly)
+    with door(MATCHERS, partitions=2, model=scorer.model()) as server, server.client() as client:
+        client.score(SIMULATION.batch(2000, 100))
+        assert client.erase([f"person-{number}" for number in range(10, 50)])["learned"]
+        for number in range(2):
+            changes = host.processes[number].member.call("changes").result()
+            assert [own["reason"] for own in changes[1:]] == ["An erasure."]
+            assert not changes[1]["changes"]
