@@ -66,14 +66,12 @@ def require_context(plan: Plan, schema: pa.Schema) -> None:
 
 def _values(column: pa.Array) -> AnyArray:
     column, kinds = plain_column(column), pa.types
-    if (
-        kinds.is_integer(column.type)
-        and (np.abs(np.asarray(column.cast(pa.float64(), safe=False))) >= 1e15).any()
-    ):
-        column = column.cast(pa.string())  # as floats, neighbouring ids would be equal
     tests = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean, kinds.is_null)
     if any(test(column.type) for test in tests):
-        return np.array(column.cast(pa.float64(), safe=False))
+        numbers = np.array(column.cast(pa.float64(), safe=False))
+        if not (kinds.is_integer(column.type) and (np.abs(numbers) >= 1e15).any()):
+            return numbers
+        column = column.cast(pa.string())  # as floats, neighbouring ids would be equal
     values = list(map(_value, column.to_pylist()))
     return np.fromiter(values, np.float64 if all(isinstance(own, float) for own in values) else object)
 

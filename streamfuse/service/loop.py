@@ -246,7 +246,7 @@ class Loop:
         return StorageError(*self._storage_error.args)
 
     def _try_storage(self) -> None:
-        """Without this, a stream would never learn that its database is away, as a look-up fails first."""
+        """Notices that the store is back or, since a failed look-up leads to no commit, that it is away."""
         self._next_trial = time.monotonic() + RETRY_SECONDS
         try:
             if self._storage_error:

@@ -294,7 +294,7 @@ class Service(Stream[LocalReceipt]):
 
     def _keep_labels(self, batch: pa.RecordBatch, results: pa.RecordBatch) -> None:
         """A label that came with a part too late for the answer counts as a late one."""
-        given, stored = labels_in(batch), labels_in(results)
+        stored = labels_in(results) if (given := labels_in(batch)) else {}
         if overdue := {probe_id: own for probe_id, own in given.items() if probe_id not in stored}:
             self.command(lambda partition: partition.label(overdue, correcting=False)).result()
 

@@ -71,7 +71,7 @@ class Sqlite(Database):
         values = f"VALUES ({','.join('?' * len(TABLES[table].columns))})"
         if table == "state":  # in place, so that only the pages whose bytes differ are logged
             self.change_each(f"INSERT INTO state {values} {TABLES[table].upsert}", rows)
-        else:
+        else:  # which also makes way in `recent`, whose probe ids are unique too
             self.change_each(f"REPLACE INTO {table} {values}", rows)
 
     @contextmanager
